@@ -1,0 +1,3 @@
+"""Cervical screening risk models. Used through the `mnnray` command; there is no public Python interface."""
+
+__all__: list[str] = []
