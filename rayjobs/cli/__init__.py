@@ -1,0 +1,68 @@
+"""The `mnnray` command: its subcommands, and the exit code of each kind of failure."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, NoReturn
+
+import typer
+
+from mnn_models import __version__
+from mnn_models.errors import FitError, InputError
+from rayjobs import console
+from rayjobs.cli.remote import RememberingCommand, submittable
+from rayjobs.errors import ConflictError, JobError
+
+FAILED, BAD_INPUT, LOST_RACE = 1, 2, 3
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks can show local variables, which hold patient data
+    rich_markup_mode="markdown",
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"mnnray {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def mnnray(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Registry-scale survival and cervical screening risk models on Ray. Start with `mnnray demo`."""
+
+
+for _name in ("demo", "simulate", "check", "settings", "train", "tune", "score", "evaluate", "store", "jobs"):
+    if find_spec(f"rayjobs.cli.{_name}"):
+        _module = import_module(f"rayjobs.cli.{_name}")
+        if _name in ("store", "jobs"):
+            app.add_typer(_module.app, name=_name)
+        elif _name in ("train", "tune", "score", "evaluate"):
+            app.command(_name, cls=RememberingCommand)(submittable(getattr(_module, _name)))
+        else:
+            app.command(_name)(getattr(_module, _name))
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    try:
+        with console.Warnings(show=True):
+            app(args=arguments, prog_name="mnnray")
+    except InputError as error:
+        _fail(str(error), BAD_INPUT)
+    except ConflictError as error:
+        _fail(str(error), LOST_RACE)
+    except (FitError, JobError, OSError) as error:
+        _fail(str(error), FAILED)
+    sys.exit(0)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    console.say(f"Error: {message}")
+    sys.exit(code)

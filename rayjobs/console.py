@@ -1,0 +1,84 @@
+"""What a command shows: messages and progress on standard error, a JSON summary on standard output."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+PACKAGES = ("mnn_models", "cervical", "rayjobs")
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class Warnings(logging.Handler):
+    """While entered, takes over our packages' warnings, and keeps each distinct one."""
+
+    def __init__(self, show: bool) -> None:
+        super().__init__(logging.WARNING)
+        self.show = show
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.messages:
+            self.messages.append(message)
+            if self.show:
+                say(f"Warning: {message}")
+
+    def __enter__(self) -> list[str]:
+        loggers = [logging.getLogger(name) for name in PACKAGES]
+        self._before = [(logger, logger.handlers, logger.propagate) for logger in loggers]
+        for logger in loggers:
+            logger.handlers, logger.propagate = [self], False
+        return self.messages
+
+    def __exit__(self, *failure: object) -> None:
+        for logger, handlers, propagate in self._before:
+            logger.handlers, logger.propagate = handlers, propagate
+
+
+@contextmanager
+def progress(label: str, total: float) -> Iterator[Callable[[float], None]]:
+    """A progress bar, as a function to call with the amount completed so far."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+    with Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda completed: bar.update(task, completed=completed)
+
+
+def finish(summary: Mapping[str, Any], as_json: bool) -> None:
+    """The closing summary. As JSON it also lists the command's warnings."""
+    if as_json:
+        handlers = logging.getLogger("rayjobs").handlers
+        warnings = [
+            text for handler in handlers if isinstance(handler, Warnings) for text in handler.messages
+        ]
+        print(json.dumps({"warnings": warnings, **summary}, default=str, allow_nan=False), flush=True)
+        return
+    shown = {
+        key: value for key, value in summary.items() if key != "warnings" and value not in (None, {}, [])
+    }
+    width = max(map(len, shown), default=0)
+    for key, value in shown.items():
+        say(f"  {key.replace('_', ' '):<{width}}  {_in_words(value)}")
+
+
+def _in_words(value: Any) -> str:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:.5g}"
+        case Mapping():
+            return ", ".join(f"{key}: {_in_words(part)}" for key, part in value.items())
+        case list() | tuple():
+            return ", ".join(map(_in_words, value))
+    return str(value)

@@ -1,0 +1,51 @@
+"""A private Ray that listens on loopback only and contacts nothing."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
+
+# Ray reads these on import, and its child processes inherit them. They must never reach a real cluster.
+LOOPBACK_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite the name, keeps a Linux node on 127.0.0.1 too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_DATA_USAGE_DISABLED": "1",
+    "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_PROMETHEUS_HOST": "disabled",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would copy the working folder
+    "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE,
+    "NCCL_SOCKET_IFNAME": LOOPBACK_INTERFACE,
+}
+
+
+def keep_to_loopback() -> None:
+    os.environ.update(LOOPBACK_ENVIRONMENT)
+    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")  # "false" allows S3 through an instance role
+
+
+@contextmanager
+def private_ray(**options: Any) -> Iterator[None]:
+    """Start Ray on this machine, and afterwards remove its logs and spilled objects."""
+    keep_to_loopback()
+    import ray
+    from ray._private import node, ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False  # in case Ray was imported before the environment was set
+    # Not TMPDIR: Ray's socket paths must fit in 107 bytes.
+    folder = tempfile.mkdtemp(prefix="mnnray-", dir=os.environ.get("RAY_TMPDIR", "/tmp"))
+    try:
+        # The dashboard process starts even when switched off, and asks the cloud metadata services where it
+        # is. No setting stops that.
+        with patch.object(node.Node, "start_api_server"):
+            ray.init(address="local", include_dashboard=False, _temp_dir=folder, **options)
+        yield
+    finally:
+        ray.shutdown()
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,52 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from rayjobs import local_ray
+from rayjobs.cli import main
+from rayjobs.runtime import Runtime
+
+local_ray.keep_to_loopback()  # before any test module imports Ray
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def mnnray(capsys):
+    """Runs the command in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return Ran(ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def ray_instance():
+    """The Ray that all tests share. Commands run in this process attach to it."""
+    with Runtime() as runtime:
+        runtime.start()
+        yield runtime
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs reference data in ../shared/data, which is not part of this repository")
+    return folder
