@@ -1,0 +1,56 @@
+"""A simulated extract of a screening registry, shaped like the Norwegian one of 1991 to 2015."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cervical.exams import DAYS_PER_YEAR, EXAM_SCHEMA, EXAM_TYPES, RESULTS
+from cervical.simulate.clinic import Clinic
+from cervical.simulate.disease import FIRST_DAY, LAST_DAY, Population
+from cervical.simulate.programmes import programme_of
+
+_LABELS = {"exam_type": EXAM_TYPES, "result": RESULTS}
+_OLDEST = 72
+
+
+def simulate_screening(women: int, seed: int, setting: str = "published") -> pa.Table:
+    """The exams of simulated women, in order of date, as a user's exam table has them."""
+    programme, rng = programme_of(setting), np.random.default_rng(seed)
+    young = rng.random(women) < 0.55
+    age = np.where(young, np.clip(rng.normal(24, 3, women), 16, 32), rng.uniform(25, 66, women))
+    years = np.minimum(rng.uniform(np.where(young, 4, 12), 25), _OLDEST - age)
+    followed = np.minimum(years * DAYS_PER_YEAR, LAST_DAY - FIRST_DAY).astype(np.int32)
+    # Spells are laid over both ends of the registry's span and pushed back in, so that no year is thin.
+    first_day = np.clip(rng.integers(FIRST_DAY - followed // 2, LAST_DAY - followed // 2), FIRST_DAY, None)
+    first_day = _spread(np.minimum(first_day, LAST_DAY - followed), rng)
+    birth_day = (first_day - age * DAYS_PER_YEAR).astype(np.int32)
+
+    clinic = Clinic(Population(programme, birth_day, first_day, rng), person_ids(women))
+    usual = 55 if programme.hpv_first else 33
+    clinic.run(
+        np.minimum(first_day + followed, LAST_DAY),
+        lambda due: clinic.scatter(np.where(rng.random(len(due)) < 0.1, 75, usual)),
+    )
+    exams = clinic.exams().drop_columns(["exam_id", "withdrawn"])
+    for name, labels in _LABELS.items():
+        text = pc.take(pa.array(labels), exams[name])
+        exams = exams.set_column(exams.schema.get_field_index(name), name, text)
+    return exams
+
+
+def as_exams(table: pa.Table) -> pa.Table:
+    """A table from `simulate_screening`, with `EXAM_SCHEMA`."""
+    columns = {name: table[name] for name in table.column_names}
+    columns |= {name: pc.index_in(table[name], pa.array(labels)) for name, labels in _LABELS.items()}
+    columns |= {"exam_id": pa.nulls(len(table), pa.string()), "withdrawn": np.zeros(len(table), dtype=bool)}
+    return pa.table(columns).select(EXAM_SCHEMA.names).cast(EXAM_SCHEMA)
+
+
+def person_ids(women: int) -> pa.Array:
+    digits = pc.utf8_lpad(pa.array(np.arange(1, women + 1)).cast(pa.string()), 8, "0")
+    return pc.binary_join_element_wise("W", digits, "")
+
+
+def _spread(first_day: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Women already in the programme when the registry opens appear over its first three years."""
+    return first_day + (first_day == FIRST_DAY) * rng.integers(0, 3 * 365, len(first_day))
