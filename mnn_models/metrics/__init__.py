@@ -1,0 +1,1 @@
+"""Measures of how well predicted risks match censored outcomes."""

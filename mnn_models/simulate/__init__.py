@@ -1,0 +1,1 @@
+"""Simulated cohorts whose true risks are known."""

@@ -1,0 +1,78 @@
+"""The synthetic benchmark of de Mello, Wilkinson and Kadirkamanathan (arXiv:2110.06610).
+
+Two standard normal features and two causes, which swap features at t = 5. With W = 2 pi / 10:
+
+    hazard 1 = 0.03 (1 + cos(W t) / 2) exp(atan(2 x0) before 5, atan(2 x1) after)
+    hazard 2 = 0.03 (1 + sin(W t) / 2) exp(sin(x1) before 5, sin(x0) after)
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from mnn_models.simulate.truth import integrate_risks, squared_errors
+from mnn_models.survival import Risks
+
+SWAP = 5.0
+END = 10.0  # the only censoring time
+FREQUENCY = 2 * np.pi / 10
+TEST_ROWS = 5_000
+TEST_SEED = 2**40  # far from any seed that a training set is likely to use
+TEST_TIMES = (np.arange(100) + 0.5) * END / 100
+
+
+def simulate_benchmark(rows: int, seed: int, noise_columns: int = 0) -> pd.DataFrame:
+    """Columns x0, x1, any idle columns x2, x3, ..., then time and event (0 censored, 1, 2)."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.standard_normal((rows, 2)), columns=["x0", "x1"])
+    early, late = _ratios(frame)
+    draw = random.exponential(size=(rows, 2))
+    at_swap = _baseline(np.array([SWAP]))[:, 0]
+    reached = np.where(draw < early * at_swap, draw / early, at_swap + (draw - early * at_swap) / late)
+    grid = np.linspace(0, END, 20_001)
+    latent = np.column_stack(
+        [np.interp(reached[:, cause], curve, grid) for cause, curve in enumerate(_baseline(grid))]
+    )
+    time = latent.min(axis=1)
+    noise = random.standard_normal((rows, noise_columns))
+    frame = frame.join(pd.DataFrame(noise, columns=[f"x{2 + column}" for column in range(noise_columns)]))
+    return frame.assign(time=time, event=np.where(time < END, latent.argmin(axis=1) + 1, 0))
+
+
+def true_cumulative_hazard(features: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+    """(n, 2, H)"""
+    early, late = _ratios(features)
+    before = _baseline(np.minimum(times, SWAP))
+    return early[..., None] * before + late[..., None] * (_baseline(times) - before)
+
+
+def true_risks(features: pd.DataFrame, times: np.ndarray) -> Risks:
+    return integrate_risks(true_cumulative_hazard, features, times, np.linspace(0, END, 201))
+
+
+def benchmark_errors(
+    predict: Callable[[pd.DataFrame, np.ndarray], Risks], noise_columns: int = 0
+) -> dict[str, float]:
+    """Mean squared error of "survival" and "incidence", on 5,000 fresh rows at 100 midpoints of [0, 10]."""
+    features, truth = _test_set(noise_columns)
+    return squared_errors(predict(features, TEST_TIMES), truth)
+
+
+@cache
+def _test_set(noise_columns: int) -> tuple[pd.DataFrame, Risks]:
+    features = simulate_benchmark(TEST_ROWS, TEST_SEED, noise_columns).drop(columns=["time", "event"])
+    return features, true_risks(features, TEST_TIMES)
+
+
+def _baseline(times: np.ndarray) -> np.ndarray:
+    """(2, H) cumulative hazards at a ratio of 1."""
+    waves = np.stack([np.sin(FREQUENCY * times), 1 - np.cos(FREQUENCY * times)])
+    return 0.03 * (times + 0.5 * waves / FREQUENCY)
+
+
+def _ratios(features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """(n, 2) hazard ratios before the swap, and after it."""
+    x0, x1 = features["x0"].to_numpy(float), features["x1"].to_numpy(float)
+    return np.exp(np.c_[np.arctan(2 * x0), np.sin(x1)]), np.exp(np.c_[np.arctan(2 * x1), np.sin(x0)])
