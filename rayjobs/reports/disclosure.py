@@ -1,0 +1,36 @@
+"""Small counts can point to a person, so they leave the program as None, as does whatever rests on them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+SMALLEST_COUNT = 5
+RULE = (
+    f"Counts under {SMALLEST_COUNT} are suppressed (zero is shown), as are estimates that rest on them. "
+    "Where a total would give a suppressed count away, the next smallest is withheld too."
+)
+
+
+def is_small(*counts: float) -> bool:
+    """Whether any of these counts is from 1 to 4."""
+    return any(0 < count < SMALLEST_COUNT for count in counts)
+
+
+def shown(count: int) -> int | None:
+    return None if is_small(count) else int(count)
+
+
+def shown_parts(counts: Sequence[int] | np.ndarray) -> list[int | None]:
+    """Counts whose total is public. Enough are withheld that subtraction recovers no small one."""
+    hidden: list[int] = []
+    for place in sorted(np.flatnonzero(counts).tolist(), key=lambda place: counts[place]):
+        revealing = len(hidden) == 1 or is_small(sum(counts[other] for other in hidden))
+        if not (revealing or is_small(counts[place])):
+            break
+        hidden.append(place)
+    return [None if place in hidden else int(count) for place, count in enumerate(counts)]
+
+
+def shown_cells(counts: np.ndarray) -> list:
+    """A grid of counts that is published without its totals, as nested lists."""
+    return np.where((counts > 0) & (counts < SMALLEST_COUNT), None, counts.astype(object)).tolist()
