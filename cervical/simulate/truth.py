@@ -1,0 +1,30 @@
+"""The best forecast that anyone could make of a simulated programme."""
+
+import numpy as np
+
+from cervical.exams import CYTOLOGY, HISTOLOGY
+from cervical.histories import Histories
+from cervical.hmm.exam_mix import KNOT_DAYS
+from cervical.hmm.model import HiddenMarkovModel, HiddenMarkovSettings
+from cervical.hmm.parameters import STATES
+from cervical.simulate.programmes import programme_of
+
+
+def true_model(setting: str, exam_type: int = CYTOLOGY) -> HiddenMarkovModel:
+    """The model that drew the data, forecasting exams of one type."""
+    programme = programme_of(setting)
+    if not programme.is_markov:
+        raise ValueError(f"No hidden Markov model describes the setting {setting!r}.")
+    shares = np.full((len(KNOT_DAYS), len(STATES)), float(exam_type == HISTOLOGY))
+    return HiddenMarkovModel(HiddenMarkovSettings(), programme.disease, shares)
+
+
+def true_forecast(
+    setting: str, histories: Histories, ages: np.ndarray, exam_type: np.ndarray | None = None
+) -> np.ndarray:
+    """(n, H, 3) true probabilities of the grades at (n, H) ages, by those (n, H) exam types or cytology."""
+    cytology = true_model(setting).raw_forecast(histories, ages)
+    if exam_type is None:
+        return cytology
+    histology = true_model(setting, HISTOLOGY).raw_forecast(histories, ages)
+    return np.where((exam_type == HISTOLOGY)[..., None], histology, cytology)
