@@ -62,6 +62,11 @@ def is_folder(path: str) -> bool:
     return _file_type(path) == fs.FileType.Directory
 
 
+def is_empty_folder(path: str) -> bool:
+    """Hidden files do not count."""
+    return is_folder(path) and not _files_under(absolute(path))
+
+
 def _file_type(path: str) -> fs.FileType:
     system, inner = resolve(path)
     return system.get_file_info(inner).type

@@ -1,6 +1,7 @@
 """A private Ray that listens on loopback only and contacts nothing."""
 
 import os
+import secrets
 import shutil
 import sys
 import tempfile
@@ -34,6 +35,7 @@ def keep_to_loopback() -> None:
 def private_ray(**options: Any) -> Iterator[None]:
     """Start Ray on this machine, and afterwards remove its logs and spilled objects."""
     keep_to_loopback()
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # or Ray writes one into the home folder
     import ray
     from ray._private import node, ray_constants
 

@@ -45,8 +45,6 @@ class Runtime:
         """Call before importing any part of Ray."""
         if self._started:
             return
-        os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.1")  # each report waits for this poll
-        os.environ.setdefault("RAY_TRAIN_ENABLE_PRINT_PATCH", "0")
         level = logging.INFO if self.verbose else logging.CRITICAL
         options = {"logging_level": level, "log_to_driver": self.verbose}
         if not self.verbose:

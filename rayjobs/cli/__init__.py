@@ -40,8 +40,9 @@ def mnnray(
 
 
 for _name in ("demo", "simulate", "check", "settings", "train", "tune", "score", "evaluate", "store", "jobs"):
-    if find_spec(f"rayjobs.cli.{_name}"):
-        _module = import_module(f"rayjobs.cli.{_name}")
+    _file = "train" if _name in ("tune", "settings") else _name
+    if find_spec(f"rayjobs.cli.{_file}"):
+        _module = import_module(f"rayjobs.cli.{_file}")
         if _name in ("store", "jobs"):
             app.add_typer(_module.app, name=_name)
         elif _name in ("train", "tune", "score", "evaluate"):

@@ -64,14 +64,24 @@ Features = Annotated[
     str | None,
     Option(metavar="A,B", help="The inputs. Default: all other columns.", rich_help_panel=SURVIVAL),
 ]
+Categorical = Annotated[
+    str | None,
+    Option(metavar="A,B", help="Inputs whose numbers are codes, not amounts.", rich_help_panel=SURVIVAL),
+]
 Entry = Annotated[str | None, _column("Time at which the row came under observation (late entry).")]
 Weight = Annotated[str | None, _column("Sampling weight.")]
 Start = Annotated[str | None, _column("Date of time zero; with --end, replaces --time, in years.")]
 End = Annotated[str | None, _column("Date of the event or of censoring.")]
 
 
-def survival_columns(features: str | None, **columns: str | None) -> "SurvivalColumns":
+def survival_columns(
+    features: str | None, categorical: str | None = None, **columns: str | None
+) -> "SurvivalColumns":
     from rayjobs.tables.options import SurvivalColumns
 
-    names = None if features is None else tuple(name.strip() for name in features.split(",") if name.strip())
-    return SurvivalColumns.model_validate({"features": names, **columns})
+    lists = {
+        flag: tuple(name.strip() for name in typed.split(",") if name.strip())
+        for flag, typed in (("features", features), ("categorical", categorical))
+        if typed is not None
+    }
+    return SurvivalColumns.model_validate({**lists, **columns})

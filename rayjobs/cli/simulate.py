@@ -1,0 +1,46 @@
+"""`mnnray simulate`."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from mnn_models.errors import InputError
+from rayjobs import console
+from rayjobs.cli import options
+
+Programme = Literal["published", "slow", "heterogeneous", "hpv-first"]
+
+
+def simulate(
+    table: Annotated[
+        Literal["benchmark", "registry", "screening"],
+        Argument(help="The MNN paper's benchmark, a hip registry, or a screening programme's exams."),
+    ],
+    out: Annotated[str, Option(metavar="FILE", help="Ends in .csv or .parquet.")],
+    rows: Annotated[int, Option(min=1, metavar="N", help="For screening, women.")] = 10_000,
+    seed: options.Seed = 0,
+    programme: Annotated[
+        Programme | None, Option(help="For screening: see docs/screening-models.md. Default: published.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a simulated table, whose true risks are known."""
+    import pyarrow as pa
+
+    from rayjobs import files
+    from rayjobs.tables.writing import write_table
+
+    if table == "screening":
+        from cervical.simulate import simulate_screening
+
+        simulated = simulate_screening(rows, seed, programme or "published")
+    elif programme is not None:
+        raise InputError("--programme applies only to `simulate screening`.")
+    else:
+        from mnn_models.simulate.benchmark import simulate_benchmark
+        from mnn_models.simulate.registry import simulate_registry
+
+        frame = (simulate_registry if table == "registry" else simulate_benchmark)(rows, seed)
+        simulated = pa.Table.from_pandas(frame, preserve_index=False)
+    written = write_table(out, [simulated])
+    console.finish({"simulated": table, "rows": written, "out": files.absolute(out)}, as_json)

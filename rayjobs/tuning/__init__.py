@@ -1,0 +1,1 @@
+"""`mnnray tune`: a search over settings on Ray Tune, then a fit with the best."""
