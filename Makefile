@@ -1,0 +1,24 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+demo: .venv
+	.venv/bin/mnnray demo
+
+test: .venv
+	.venv/bin/pytest
+
+lint: .venv
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# The marker keeps a half-finished installation from passing for a whole one.
+.venv: .venv/installed
+	@touch $@
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
