@@ -106,9 +106,8 @@ def _implants(age: np.ndarray, random: np.random.Generator) -> pd.DataFrame:
     decades = (age[:, None] - 69) / 10
 
     def choose(shares: list[float], slopes: list[float]) -> np.ndarray:
-        return np.argmax(
-            np.log(shares) + decades * slopes + random.gumbel(size=(len(age), len(shares))), axis=1
-        )
+        chance = random.gumbel(size=(len(age), len(shares)))
+        return np.argmax(np.log(shares) + decades * slopes + chance, axis=1)
 
     fixation = choose([0.31, 0.39, 0.27, 0.03], [0.7, -0.4, 0.1, 0.1])
     bearing = choose([0.62, 0.24, 0.12, 0.02], [0.5, -0.3, -0.8, -0.6])
@@ -144,9 +143,9 @@ def _death(features: pd.DataFrame) -> Parts:
     age, bmi, male = _patient(features)
     illness = _is(features, "asa", "P3") - 0.6 * _is(features, "asa", "P1")
     thin, heavy = np.maximum(-bmi - 0.6, 0), np.maximum(bmi - 0.4, 0)
-    surgery = 0.0014 * np.exp(0.8 * age + 0.4 * male + 1.0 * illness + 0.6 * thin)
-    frailty = 0.006 * np.exp(0.45 * age + 0.3 * male + 1.1 * illness + 0.8 * thin)
-    ageing = 0.0062 * np.exp(1.0 * age + 0.12 * age**2 + 0.35 * male + 0.35 * illness + 0.25 * heavy)
+    surgery = 0.0010 * np.exp(0.8 * age + 0.4 * male + 1.0 * illness + 0.6 * thin)
+    frailty = 0.004 * np.exp(0.45 * age + 0.3 * male + 1.1 * illness + 0.8 * thin)
+    ageing = 0.0056 * np.exp(1.0 * age + 0.12 * age**2 + 0.35 * male + 0.35 * illness + 0.25 * heavy)
     return [(surgery, _fading(0.08)), (frailty, _fading(3.0)), (ageing, _growing(0.17))]
 
 
@@ -161,6 +160,6 @@ def _revision(features: pd.DataFrame) -> Parts:
     )
     obese = np.logaddexp(0, 2 * bmi - 1) / 2
     surgery = 0.0046 * np.exp((0.1 + 0.2 * uncemented) * age + 0.55 * obese + 0.4 * uncemented - 0.2 * head)
-    steady = 0.016 * np.exp(-0.2 * age + 0.08 * bmi + 0.15 * male + 0.25 * uncemented)
-    wear = 0.011 * np.exp(-1.1 * np.tanh(0.8 * age + 0.2) + 0.15 * np.tanh(bmi) + wear_of_bearing)
+    steady = 0.017 * np.exp(-0.2 * age + 0.08 * bmi + 0.15 * male + 0.25 * uncemented)
+    wear = 0.014 * np.exp(-1.1 * np.tanh(0.8 * age + 0.2) + 0.15 * np.tanh(bmi) + wear_of_bearing)
     return [(surgery, _fading(0.15)), (steady, _power(1.0)), (wear, _power(2.5))]
