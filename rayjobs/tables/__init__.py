@@ -1,0 +1,1 @@
+"""Users' tables in, validated; our tables out, safely."""

@@ -1,0 +1,25 @@
+"""Sizes far above real use. Input past them is a mistake, and is refused before it costs time or memory."""
+
+from typing import TYPE_CHECKING
+
+from mnn_models.errors import InputError
+
+if TYPE_CHECKING:
+    from cervical.histories import Histories
+
+MAX_COLUMNS = 2000
+MAX_LEVELS = 1000  # of one categorical feature
+MAX_CAUSES = 20
+MAX_EXAMS_A_WOMAN = 1000
+MAX_HORIZONS = 1000
+
+TOO_MANY_EXAMS = f"more than {MAX_EXAMS_A_WOMAN:,} exams"
+SHARED_ID_REMEDY = "Look for a placeholder id that many women share, and give each her own."
+
+
+def check_exams_a_woman(histories: "Histories") -> None:
+    exams = histories.offsets[1:] - histories.offsets[:-1]
+    if count := int((exams > MAX_EXAMS_A_WOMAN).sum()):
+        raise InputError(
+            f"Column person_id: {count:,} of the women have {TOO_MANY_EXAMS}. {SHARED_ID_REMEDY}"
+        )

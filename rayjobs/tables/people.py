@@ -1,0 +1,76 @@
+"""The people file: birth dates kept apart from the exams, and who is no longer to be invited."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rayjobs.tables.chunks import EMPTY, Chunk, to_mask
+from rayjobs.tables.conflicts import Origins, disagreeing
+from rayjobs.tables.dates import NO_DAY, as_dates, read_days
+from rayjobs.tables.inputs import Input
+from rayjobs.tables.mapping import load_map
+from rayjobs.tables.options import ReadOptions
+from rayjobs.tables.problems import Fault, Problems
+from rayjobs.tables.values import ABSENT, UNKNOWN, read_answers, read_codes, read_ids
+
+PEOPLE_SCHEMA = pa.schema([("person_id", pa.string()), ("birth_date", pa.date32()), ("active", pa.bool_())])
+
+_FACTS = ("birth_date", "status", "active")
+_RENAME = "Rename the column, or name it under [people.columns] in the --map file."
+_UNKNOWN_STATUS = Fault(
+    "an unknown status", "List it as active or inactive under [people] in the --map file."
+)
+_DISAGREE = Fault("one woman with differing birth dates or statuses", "Keep one row for each woman.")
+
+
+def read_people(path: str, reading: ReadOptions) -> pa.Table:
+    """One `PEOPLE_SCHEMA` row a woman. Her birth date may be null."""
+    problems = Problems()
+    people = gather_people(path, reading, problems)
+    problems.raise_any()
+    return people
+
+
+def gather_people(path: str, reading: ReadOptions, problems: Problems) -> pa.Table:
+    """As `read_people`, with what is wrong left in `problems`."""
+    mapping = load_map(reading.mapping)
+    mapping = replace(mapping, columns=mapping.columns | mapping.people_columns)
+    source = Input(path, ("person_id", *_FACTS), reading, mapping, problems)
+    facts = [name for name in _FACTS if source.has(name) or name in mapping.people_columns]
+    source.require(dict.fromkeys(["person_id", *(facts or _FACTS)], _RENAME))
+    source.require_alike(_FACTS)
+    source.warn_of_near_misses({"status": "status", "active": "active", "birth_date": "birth"})
+
+    tables, origins = [PEOPLE_SCHEMA.empty_table()], Origins()
+    for chunk in source.chunks(["person_id", *_FACTS]):
+        ids = read_ids(chunk, "person_id")
+        chunk.flag("person_id", to_mask(ids.is_null()), EMPTY)
+        births = as_dates(read_days(chunk, "birth_date", required=False))
+        tables.append(pa.table([ids, births, _active(chunk)], schema=PEOPLE_SCHEMA))
+        origins.add(chunk.file.path, chunk.rows)
+    people = pa.concat_tables(tables).combine_chunks()
+    if pc.count_distinct(people["person_id"]).as_py() == len(people):
+        return people
+    origins.flag(problems, "person_id", disagreeing(people, "person_id", ["birth_date", "active"]), _DISAGREE)
+    return people.group_by(people.column_names, use_threads=False).aggregate([])
+
+
+def birth_days_of(ids: pa.Array, people: pa.Table) -> np.ndarray:
+    """(n,) int32, NO_DAY where `people` gives none. Only `ids`, the smaller side, is hashed."""
+    women = ids.dictionary_encode()
+    place = pc.index_in(people["person_id"], women.dictionary).fill_null(-1).to_numpy()
+    known = people["birth_date"].cast(pa.int32()).fill_null(NO_DAY).to_numpy()
+    days = np.full(len(women.dictionary) + 1, NO_DAY, np.int32)
+    days[place[place >= 0]] = known[place >= 0]
+    return days[women.indices.fill_null(-1).to_numpy()]
+
+
+def _active(chunk: Chunk) -> np.ndarray:
+    """A woman stays active unless the file says otherwise: a missed invitation is the worse mistake."""
+    (status,) = read_codes(chunk, "status", chunk.file.mapping.active)
+    chunk.flag("status", status == UNKNOWN, _UNKNOWN_STATUS)
+    if "status" in chunk and (status == ABSENT).any():
+        chunk.file.warn("status", "some women have no status, and count as active.")
+    return read_answers(chunk, "active", default=True) & (status != 0)
