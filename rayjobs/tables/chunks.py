@@ -82,13 +82,13 @@ class Distinct(NamedTuple):
     """A column as its different values, so that each is judged once however many rows hold it."""
 
     values: pa.Array  # (d,) trimmed text; null where missing
-    index: np.ndarray  # (n,) into `values`
+    of_row: np.ndarray  # (n,) index into `values`
 
     def missing(self) -> np.ndarray:
-        return to_mask(self.values.is_null())[self.index]
+        return to_mask(self.values.is_null())[self.of_row]
 
     def counts(self) -> np.ndarray:
-        return np.bincount(self.index, minlength=len(self.values))
+        return np.bincount(self.of_row, minlength=len(self.values))
 
 
 class Chunk:

@@ -95,7 +95,7 @@ def _parse(chunk: Chunk, name: str, distinct: Distinct) -> np.ndarray:
             return np.full(len(chunk), NO_DAY, np.int32)
         learned[name, "dates"] = _Calendar(form)
     calendar = learned[name, "dates"]
-    days = calendar.days(distinct.values)[distinct.index]
+    days = calendar.days(distinct.values)[distinct.of_row]
     fault = Fault(
         f"not a date of the column's form, {_spelled(calendar.form)},",
         "Correct the date; a column has one format.",

@@ -93,7 +93,7 @@ def scan_exams(
 
 def _needed(every: Sequence[Layout], source: Input, births_known: bool) -> dict[str, str]:
     """The columns that must be there, each with the remedy. An optional one must, once the map names it."""
-    needed = {}
+    needed: dict[str, str] = {}
     for layout in every:
         for ours, name in layout.columns.items():
             if ours == "birth_date":

@@ -86,7 +86,7 @@ def read_categories(chunks: Sequence[Chunk], name: str) -> pd.Categorical:
         np.array([code_of.get(spelling.casefold(), -1) if spelling else -1 for spelling in spelled], np.int32)
         for spelled in spellings
     ]
-    rows = [code[part.index] for code, part in zip(codes, parts, strict=True)]
+    rows = [code[part.of_row] for code, part in zip(codes, parts, strict=True)]
     categories = pd.Index([levels[key] for key in code_of], dtype=object)
     return pd.Categorical.from_codes(np.concatenate([np.empty(0, np.int32), *rows]), categories)
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mnn_models.errors import InputError
+from rayjobs.tables.problems import Fault
 
 if TYPE_CHECKING:
     from cervical.histories import Histories
@@ -13,13 +14,13 @@ MAX_CAUSES = 20
 MAX_EXAMS_A_WOMAN = 1000
 MAX_HORIZONS = 1000
 
-TOO_MANY_EXAMS = f"more than {MAX_EXAMS_A_WOMAN:,} exams"
-SHARED_ID_REMEDY = "Look for a placeholder id that many women share, and give each her own."
+TOO_MANY_EXAMS = Fault(
+    f"more than {MAX_EXAMS_A_WOMAN:,} exams for one woman",
+    "Look for a placeholder id that many women share, and give each her own.",
+)
 
 
 def check_exams_a_woman(histories: "Histories") -> None:
-    exams = histories.offsets[1:] - histories.offsets[:-1]
-    if count := int((exams > MAX_EXAMS_A_WOMAN).sum()):
-        raise InputError(
-            f"Column person_id: {count:,} of the women have {TOO_MANY_EXAMS}. {SHARED_ID_REMEDY}"
-        )
+    if count := int((histories.counts > MAX_EXAMS_A_WOMAN).sum()):
+        what, remedy = TOO_MANY_EXAMS
+        raise InputError(f"Column person_id: {what}, for {count:,} of the ids. {remedy}")

@@ -65,11 +65,11 @@ def read_numbers(chunk: Chunk, name: str, *, required: bool, stray: Fault = NOT_
     else:
         distinct = chunk.distinct(name, labelled=False)
         values, unclear = _parse(distinct.values, _decimal_marks(chunk, name))
-        numbers, missing = values[distinct.index], distinct.missing()
-        chunk.flag(name, unclear[distinct.index], _THOUSANDS)
-        chunk.flag(name, np.isnan(numbers) & ~missing & ~unclear[distinct.index], stray)
+        numbers, missing = values[distinct.of_row], distinct.missing()
+        chunk.flag(name, unclear[distinct.of_row], _THOUSANDS)
+        chunk.flag(name, np.isnan(numbers) & ~missing & ~unclear[distinct.of_row], stray)
         numbers = np.where(np.isin(numbers, _missing_numbers(chunk)), np.nan, numbers)
-        missing |= np.isin(values, _missing_numbers(chunk))[distinct.index]
+        missing |= np.isin(values, _missing_numbers(chunk))[distinct.of_row]
     chunk.flag(name, np.isinf(numbers), _INFINITE)
     if required:
         chunk.flag(name, missing, EMPTY)
