@@ -15,7 +15,7 @@ from mnn_models.errors import FitError
 from mnn_models.model import Progress, Run
 
 _SMALLEST_SAMPLE, _SAMPLE_GROWTH = 4000, 8
-_MOST_STEPS, _REPORT_EVERY = 200, 5
+_MOST_STEPS, _REPORT_EVERY = 200, 2
 # Done when so many steps together gain less log density than this. One standard error is worth 0.5.
 _PATIENCE, _TOLERANCE = 5, 0.1
 
@@ -76,7 +76,7 @@ def _maximise(
         return -evaluation.log_density, -evaluation.gradient
 
     def after_step(intermediate_result: OptimizeResult) -> None:  # scipy looks for this argument's name
-        path.append(intermediate_result.fun)
+        path.append(float(intermediate_result.fun))
         if len(path) % _REPORT_EVERY == 1:
             report(1 - 0.97 ** len(path), path[-1] / exams, intermediate_result.x.copy())
         if len(path) > _PATIENCE and path[-1 - _PATIENCE] - path[-1] < _TOLERANCE:

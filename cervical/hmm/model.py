@@ -13,7 +13,7 @@ from cervical.exams import DAYS_PER_YEAR, GRADES, HPV
 from cervical.histories import Histories
 from cervical.hmm.exam_mix import fit_histology_shares, shares_by_day
 from cervical.hmm.inference import WOMEN_AT_ONCE, Chain, Schedule, filter_states, predict_states
-from cervical.hmm.parameters import Parameters
+from cervical.hmm.parameters import PUBLISHED, Parameters
 from cervical.hmm.transitions import times
 from cervical.model import ScreeningModel, ScreeningSettings
 from mnn_models.model import Choice, Range, Run, Saved
@@ -66,7 +66,8 @@ class HiddenMarkovModel(ScreeningModel):
         return cls._fit_from(None, histories, settings, run)
 
     def refit_raw(self, histories: Histories, settings: HiddenMarkovSettings, run: Run) -> Self:
-        return self._fit_from(self.parameters, histories, settings, run)
+        start = self.parameters if self.reads_hpv else replace(self.parameters, hpv=PUBLISHED.hpv)
+        return self._fit_from(start, histories, settings, run)
 
     def raw_forecast(self, histories: Histories, ages: np.ndarray, device: str = "cpu") -> np.ndarray:
         probabilities = np.empty((*ages.shape, len(GRADES)))

@@ -39,7 +39,7 @@ class Clinic:
 
     def __init__(self, population: Population, person_id: pa.Array) -> None:
         self.population, self.person_id, self.rng = population, person_id, population.rng
-        self.delays: list[np.ndarray] = []  # days from the onset of a high-grade lesion to its treatment
+        self.delays: list[np.ndarray] = []  # days from the onset of a new high-grade lesion to its treatment
         self._register: list[_Exams] = []
         self._biopsy_due = np.zeros(len(person_id), dtype=bool)
         self._was_abnormal = np.zeros(len(person_id), dtype=bool)
@@ -116,7 +116,7 @@ class Clinic:
         if exam_type == HISTOLOGY:
             treated = (result == HIGH) & (self.rng.random(len(women)) < _TREATED_AFTER_HIGH_BIOPSY)
             delays = (population.day[women] - population.onset[women])[treated]
-            self.delays.append(delays[~np.isnan(delays)])
+            self.delays.append(delays[np.isfinite(delays)])
             population.treat(women[treated])
         day, types = population.day[women].astype(np.int32), np.full(len(women), exam_type, dtype=np.int8)
         self._register.append(_Exams(women.astype(np.int32), day, types, result, treated))

@@ -28,7 +28,8 @@ class Population:
         odds[:, HEALTHY] /= self._incidence_factor(everyone, self.day)
         self.state = self._draw(odds)
 
-        self.onset = np.where(self.state >= HIGH_LESION, self.day, np.nan)  # of her current high-grade lesion
+        # When her high-grade lesion began: NaN without one, and -inf if she had it from the start.
+        self.onset = np.where(self.state >= HIGH_LESION, -np.inf, np.nan)
         self.lesion_days = np.zeros(count)  # lived with a high-grade lesion or cancer
         self.cancers = np.zeros(count, dtype=int)  # that arose while she was followed
 

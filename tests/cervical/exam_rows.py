@@ -1,0 +1,42 @@
+"""Small exam tables, written out by hand."""
+
+from datetime import date
+from functools import cache
+
+import pyarrow as pa
+
+from cervical.exams import EXAM_SCHEMA, EXAM_TYPES, RESULTS
+from cervical.histories import Histories
+from cervical.simulate import as_exams, simulate_screening
+
+
+def exam(person, day, result, exam_type=None, treated=False, born="1970-01-01"):
+    exam_type = exam_type or ("hpv" if result in ("negative", "positive") else "cytology")
+    return {
+        "person_id": person,
+        "birth_date": date.fromisoformat(born),
+        "exam_date": date.fromisoformat(day),
+        "exam_type": EXAM_TYPES.index(exam_type),
+        "result": RESULTS.index(result),
+        "treated": treated,
+        "withdrawn": False,
+    }
+
+
+def histories_of(*exams):
+    return Histories.from_exams(pa.Table.from_pylist(list(exams), schema=EXAM_SCHEMA))
+
+
+def yearly(person, *results, first_year=2000):
+    """One visit each 1 January. A tuple of results is a visit with several exams."""
+    visits = [result if isinstance(result, tuple) else (result,) for result in results]
+    return [
+        exam(person, f"{first_year + year}-01-01", result)
+        for year, visit in enumerate(visits)
+        for result in visit
+    ]
+
+
+@cache
+def simulated(women, seed, setting):
+    return Histories.from_exams(as_exams(simulate_screening(women, seed, setting)))
