@@ -1,7 +1,7 @@
 """Every number in a survival model's validation report, as plain JSON. No count is suppressed here."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,11 +29,10 @@ def evaluate_survival(
     model: SurvivalModel,
     cohort: Cohort,
     horizons: Sequence[float] | np.ndarray,
-    groups: Mapping[str, np.ndarray] | None = None,
     resamples: int = 200,
     seed: int = 0,
 ) -> Json:
-    """Judge a model on a cohort, and on each level of each grouping, given as (n,) labels.
+    """Judge a model on a cohort.
 
     A horizon that the rows cannot support is marked, with the reason. Curves and the integrated Brier score
     run to the last supported horizon. One cohort and seed give the same resamples for every model, so that
@@ -45,7 +44,6 @@ def evaluate_survival(
             "Evaluate a model on data with its own event labels."
         )
     times, sample = checked_times(np.asarray(horizons)), prepare(cohort)
-    incidence = model.predict(sample.cohort.features, times, sample.given).incidence
     supported = np.unique([time for time in times if not sample.follow_up.obstacle(time)])
     importance = _importance(model, sample, supported, seed)
     return {
@@ -55,15 +53,35 @@ def evaluate_survival(
         "cohort": describe_cohort(cohort),
         "cautions": model.cautions(cohort.features, times),
         "log_loss": model.holdout_loss(cohort),
-        "horizons": _at_horizons(sample, incidence, times, resamples, seed, calibrate=True),
+        "horizons": _at_horizons(model, sample, times, resamples, seed, calibrate=True),
         **_over_time(model, sample, supported.max(initial=0), resamples, seed),
         "importance": importance,
         "hazard_ratios": _hazard_ratios(model, sample, supported, [item["feature"] for item in importance]),
-        "subgroups": {
-            name: _subgroups(sample, incidence, times, np.asarray(labels)[sample.rows], resamples, seed)
-            for name, labels in (groups or {}).items()
-        },
     }
+
+
+def evaluate_subgroups(
+    model: SurvivalModel,
+    cohort: Cohort,
+    horizons: Sequence[float] | np.ndarray,
+    labels: np.ndarray,
+    resamples: int = 200,
+    seed: int = 0,
+) -> list[Json]:
+    """The measures at each horizon, less calibration groups, for the rows of each label (n,), in order."""
+    times, sample = checked_times(np.asarray(horizons)), prepare(cohort)
+    codes, levels = pd.factorize(np.asarray(labels)[sample.rows], sort=True, use_na_sentinel=False)
+    report = []
+    for code, level in enumerate(levels):
+        group = sample.take(np.flatnonzero(codes == code))
+        report.append(
+            {
+                "level": MISSING_LEVEL if pd.isna(level) else str(level),
+                **_counts(group.cohort),
+                "horizons": _at_horizons(model, group, times, resamples, seed, calibrate=False),
+            }
+        )
+    return report
 
 
 def default_horizons(cohort: Cohort) -> list[float]:
@@ -122,7 +140,7 @@ def _describe_feature(name: str, column: pd.Series) -> Json:
 
 
 def _at_horizons(
-    sample: Sample, incidence: np.ndarray, horizons: np.ndarray, resamples: int, seed: int, calibrate: bool
+    model: SurvivalModel, sample: Sample, horizons: np.ndarray, resamples: int, seed: int, calibrate: bool
 ) -> list[Json]:
     follow_up, causes = sample.follow_up, sample.cohort.causes
     reasons = [follow_up.obstacle(horizon) for horizon in horizons]
@@ -139,7 +157,8 @@ def _at_horizons(
     columns = [column for column, reason in enumerate(reasons) if reason is None]
     if not columns:
         return report
-    times, incidence, actual = horizons[columns], incidence[..., columns], sample.estimate()
+    times, actual = horizons[columns], sample.estimate()
+    incidence = model.predict(sample.cohort.features, times, sample.given).incidence
     cells = list(np.ndindex(len(causes), len(times)))
     pairs = {(j, h): Comparison(actual, incidence[:, j, h], j + 1, times[h]).pairs() for j, h in cells}
     groups = {
@@ -277,24 +296,6 @@ def _hazard_ratios(
                     cause: {name: plain(array[j]) for name, array in values.items()}
                     for j, cause in enumerate(model.causes)
                 },
-            }
-        )
-    return report
-
-
-def _subgroups(
-    sample: Sample, incidence: np.ndarray, horizons: np.ndarray, labels: np.ndarray, resamples: int, seed: int
-) -> list[Json]:
-    codes, levels = pd.factorize(labels, sort=True, use_na_sentinel=False)
-    report = []
-    for code, level in enumerate(levels):
-        rows = np.flatnonzero(codes == code)
-        group = sample.take(rows)
-        report.append(
-            {
-                "level": MISSING_LEVEL if pd.isna(level) else str(level),
-                **_counts(group.cohort),
-                "horizons": _at_horizons(group, incidence[rows], horizons, resamples, seed, calibrate=False),
             }
         )
     return report
