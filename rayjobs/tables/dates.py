@@ -1,7 +1,6 @@
 """Columns of dates, as days since 1970. Within a file, a column has one format."""
 
 import re
-from collections import Counter
 from datetime import date, datetime
 
 import numpy as np
@@ -15,7 +14,7 @@ from rayjobs.tables.problems import Fault
 NO_DAY = np.iinfo(np.int32).min
 
 _EPOCH = date(1970, 1, 1).toordinal()
-_PLAIN = ("%Y-%m-%d", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d")
+_PLAIN = ("%Y-%m-%d", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%m.%d.%Y")
 _NAMED = ("%d%b%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 _TWINS = {"%d/%m/%Y": "%m/%d/%Y", "%m/%d/%Y": "%d/%m/%Y", "%d-%m-%Y": "%m-%d-%Y", "%m-%d-%Y": "%d-%m-%Y"}
 _TIME_OF_DAY = r"(?i)(T|,? +|:)\d{1,2}[:.]\d\d([:.]\d\d([.,]\d+)?)? ?([AP]M)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)?$"
@@ -132,17 +131,21 @@ def _day(text: str, form: str) -> int:
 def _choose_format(chunk: Chunk, name: str, distinct: Distinct) -> str | None:
     """The format that reads the most rows. That of --date-format wins wherever it reads any."""
     given = chunk.file.reading.date_format and _strptime_format(chunk.file.reading.date_format)
-    forms = [given, *_PLAIN, *_NAMED] if given else [*_PLAIN, *_NAMED, *_TWINS]
-    counts = distinct.counts()
-    votes: Counter[str] = Counter()
-    for index in np.argsort(-counts, kind="stable")[:_SAMPLE]:
-        if (text := distinct.values[index].as_py()) is not None:
-            votes.update({form: counts[index] for form in forms if _day(text, form) != NO_DAY})
-    if given and votes[given]:
-        return given
-    if not votes:
+    counts = distinct.counts() * to_mask(distinct.values.is_valid())
+    commonest = np.argsort(-counts, kind="stable")[:_SAMPLE]
+    commonest = commonest[counts[commonest] > 0]
+    sample = distinct.values.take(commonest).to_pylist()
+    votes: dict[str, int] = {}
+    for form in [given, *_PLAIN, *_NAMED] if given else [*_PLAIN, *_TWINS, *_NAMED]:
+        read = np.array([_day(text, form) != NO_DAY for text in sample], bool)
+        votes[form] = counts[commonest[read]].sum()
+        if form == given and read.any():
+            return form
+        if read.all():
+            break
+    form = max(votes, key=votes.__getitem__)
+    if not votes[form]:
         return None
-    form = max(forms, key=votes.__getitem__)
     return _day_or_month_first(chunk, name, form) if form in _TWINS else form
 
 

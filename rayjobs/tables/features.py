@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rayjobs.tables.chunks import Chunk, to_mask
+from rayjobs.tables.chunks import Chunk, fits, to_mask
 from rayjobs.tables.dates import is_temporal, looks_like_date
 from rayjobs.tables.limits import MAX_LEVELS
 from rayjobs.tables.numbers import is_numeric, looks_numeric
@@ -20,6 +20,9 @@ NUMBER, CATEGORY = "number", "category"
 
 _PERSON_NAME = re.compile(r"id|pid|ptnum|fnr|ssn|mrn|nn_nid|(person|patient|subject)_?(id|no|number)")
 _ID_NAME = re.compile(r"(.+_)?(id|no|nr|number|index|key)|row_?names|unnamed:_\d+")
+
+_MEASUREMENT = r"[<>$€£]? ?-?\d+([.,]\d+)? ?(%|[a-zA-Zµ][a-zA-Z/²2]*)?"
+_MANY_AMOUNTS = 20  # head sizes such as 28mm make a category, but not this many different weights in kg
 
 ID_LIKE = Fault(
     "this looks like an id, which cannot be a feature",
@@ -50,7 +53,8 @@ def infer_kind(chunks: Sequence[Chunk], name: str, categorical: bool) -> str | F
     if counts[looks_like_date(values) & ~numeric].sum() > rows / 2:
         return _DATES
     declared = categorical or all(map(pa.types.is_dictionary, types))
-    if not declared and (numeric.sum() > (~numeric).sum() or counts[numeric].sum() >= 0.9 * rows):
+    mostly = numeric.sum() > (~numeric).sum() or counts[numeric].sum() >= 0.9 * rows
+    if not declared and (mostly or (numeric | fits(values, _MEASUREMENT)).sum() >= _MANY_AMOUNTS):
         return NUMBER
     if len(values) > rows / 2 and (len(values) >= 50 or (rows >= 10 and _ID_NAME.fullmatch(name_key(name)))):
         return ID_LIKE

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files as package_files
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from cervical.exams import EXAM_TYPES, RESULTS
 from mnn_models.errors import InputError
@@ -63,7 +63,7 @@ class _Document(_Section):
     preset: str | None = None
     decimal: Literal[".", ","] | None = None
     missing: _Codes = []
-    columns: dict[str, str] = {}
+    columns: dict[str, Annotated[str, Field(min_length=1)]] = {}
     wide: dict[_ExamType, _WideExam] = {}
     exam_types: dict[_ExamType, _Codes] = {}
     results: _Results = _Results()

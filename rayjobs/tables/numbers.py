@@ -13,6 +13,7 @@ _NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 _SPACED = r"[+-]?\d{1,3}([ \x{a0}\x{202f}]\d{3})+([.,]\d+)?"
 _GROUPED = r"[+-]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d+)?"
 _MAYBE_GROUPED = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_ACCOUNTING = r"\(\d[\d., ]*\)|\d[\d., ]*-"  # negative numbers
 _BOOLEAN = "(?i:true|false)"
 
 NOT_A_NUMBER = Fault(
@@ -36,7 +37,7 @@ def is_numeric(kind: pa.DataType) -> bool:
 
 def looks_numeric(text: pa.Array) -> np.ndarray:
     """Which values were meant as numbers, whether or not they can be read."""
-    return fits(_plain_minus(text), f"{_NUMBER}|{_SPACED}|{_GROUPED}|{_BOOLEAN}")
+    return fits(_plain_minus(text), f"{_NUMBER}|{_SPACED}|{_GROUPED}|{_BOOLEAN}|{_ACCOUNTING}")
 
 
 def note_decimal_marks(chunk: Chunk, names: Iterable[str]) -> None:

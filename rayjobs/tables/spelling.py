@@ -7,12 +7,13 @@ MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", ".")  #
 
 _DECIMAL = re.compile(r"[+-]?\d+[.,]\d+([eE][+-]?\d+)?|[+-]?\d+[eE][+-]\d+", re.ASCII)
 _SNOMED = re.compile(r"m?(\d+)", re.ASCII)
+_PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | dict.fromkeys((0, 0x200B, 0xFEFF))
 _BOOLEANS = {"true": "1", "false": "0"}
 
 
 def tidy(text: str) -> str:
-    """Accents composed, padding gone, and single spaces between words."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\0", "").split())
+    """Accents composed, letters of ordinary width, padding gone, and single spaces between words."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN).split())
 
 
 def name_key(name: str) -> str:
@@ -34,5 +35,5 @@ def label_key(text: str) -> str:
 
 def code_key(text: str) -> str:
     """`ASC-US` is `ascus`, `CIN 2` is `cin2`, and `M-09010` is `9010.0`. The code -1 is not the code 1."""
-    key = re.sub(r"(?<=[^\W\d])[ _-]+|[ _]+", "", label_key(unicodedata.normalize("NFKC", text)))
+    key = re.sub(r"(?<=[^\W\d])[ _-]+|[ _]+", "", label_key(text))
     return str(int(number[1])) if len(key) < 20 and (number := _SNOMED.fullmatch(key)) else key

@@ -217,14 +217,14 @@ def _weights(chunk: Chunk, name: str) -> np.ndarray:
 
 
 def _people(chunks: Sequence[Chunk], name: str) -> np.ndarray:
-    ids = pa.concat_arrays([read_ids(chunk, name) for chunk in chunks])
+    ids = pa.concat_arrays([read_ids(chunk, name, matched=False) for chunk in chunks])
     flag_across(chunks, name, to_mask(ids.is_null()), EMPTY)
     return ids.dictionary_encode().indices.fill_null(0).to_numpy().astype(np.int64)
 
 
 def _copied_ids(chunk: Chunk, name: str) -> pa.Array:
     """Nothing hangs on an id here, so one that is missing, or spelled `NA`, is passed on as it is."""
-    ids = read_ids(chunk, name)
+    ids = read_ids(chunk, name, matched=False)
     if ids.null_count:
         ids = pc.utf8_trim(chunk.text(name), PADDING)
     if len(ids) and str(ids[-1]).casefold() in ("total", "totals", "grand total", "sum"):

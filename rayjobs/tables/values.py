@@ -14,13 +14,19 @@ ABSENT, UNKNOWN = -1, -2
 
 _ANSWERS = dict.fromkeys(("1", "t", "yes", "y", "ja"), 1) | dict.fromkeys(("0", "f", "no", "n", "nei"), 0)
 _NOT_AN_ANSWER = Fault("neither true nor false", "Write true or false, yes or no, or 1 or 0.")
+_DECIMAL_ID = Fault(
+    "an id saved as a decimal, like 7.0, which would not match 7", "Export the ids as text or whole numbers."
+)
 _ROUNDED_ID = Fault(
     "an id that has lost digits by being stored as a number", "Export the ids from their source as text."
 )
 
 
-def read_ids(chunk: Chunk, name: str) -> pa.Array:
-    """(n,) text, null where missing. Only padding is removed: `007`, `7` and `7.0` stay three ids."""
+def read_ids(chunk: Chunk, name: str, *, matched: bool = True) -> pa.Array:
+    """(n,) text, null where missing. Only padding is removed: `007`, `7` and `7.0` stay three ids.
+
+    `matched` ids must find their like in other files, which they cannot once all are saved as decimals.
+    """
     column, ids = chunk.columns[name], chunk.text(name)
     if pa.types.is_floating(column.type):
         numbers = column.to_numpy(zero_copy_only=False)
@@ -31,7 +37,10 @@ def read_ids(chunk: Chunk, name: str) -> pa.Array:
     if text.min(initial=127) < ord("-") or (text == ord(".")).any():
         ids = pc.utf8_trim(ids, PADDING)
         chunk.flag(name, fits(ids, r"\d[.,]\d+[eE]\+\d\d"), _ROUNDED_ID)
-        if fits(ids, r"\d+[.,]0").any():
+        decimal = fits(ids, r"\d+[.,]0")
+        if matched and (decimal | ~fits(ids, r".*\d.*")).all():
+            chunk.flag(name, decimal, _DECIMAL_ID)
+        elif decimal.any():
             chunk.file.warn(name, "some ids end in .0. Ids are text, so 7.0 and 7 are not the same.")
 
     short = np.flatnonzero(to_mask(pc.less_equal(pc.binary_length(ids), max(map(len, MISSING)))))
