@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -25,6 +25,8 @@ _WIDTH_INCHES = 8.6
 _LONGEST_LABEL = 32
 _STYLE = {
     "font.size": 9,
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.05,
     "axes.titlesize": 9.5,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
@@ -66,17 +68,17 @@ def panels(figure: "Figure", count: int, columns: int = 3, height: float = 2.7) 
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def series_style(index: int) -> dict[str, Any]:
+def series_style(index: int, **changes: Any) -> dict[str, Any]:
     """Colour, mark and dash of the series at this place in a list."""
     return {
         "color": _COLOURS[index % len(_COLOURS)],
         "marker": _MARKERS[index % len(_MARKERS)],
         "linestyle": _DASHES[index % len(_DASHES)],
-    }
+    } | changes
 
 
-def line_style(index: int) -> dict[str, Any]:
-    return series_style(index) | {"marker": None}
+def line_style(index: int, **changes: Any) -> dict[str, Any]:
+    return series_style(index, marker=None, **changes)
 
 
 def label(text: object) -> str:
@@ -127,12 +129,49 @@ def as_log(axes: "Axes", which: Literal["x", "y"]) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
     low, high = sorted(axis.get_view_interval())
-    steps = (1,) if high > 100 * low else (1, 2, 5) if high > 5 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8)
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8)
     axis.set_major_locator(LogLocator(subs=steps, numticks=7))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(lambda value, _: f"{value:g}")
 
 
-def say_empty(axes: "Axes", reason: str) -> None:
+def bounds(estimates: Iterable[dict[str, Any] | None]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values, lower limits and upper limits of some estimates."""
+    rows = [[found and found.get(key) for key in ("value", "lower", "upper")] for found in estimates]
+    value, lower, upper = floats(rows).reshape(-1, 3).T
+    return value, lower, upper
+
+
+def forest(axes: "Axes", rows: Sequence[str], series: Mapping[str, Sequence[dict[str, Any] | None]]) -> None:
+    """A line for each row, top down, and on it a mark with its interval for each series."""
+    for index, (name, estimates) in enumerate(series.items()):
+        value, lower, upper = bounds(estimates)
+        place = np.arange(len(rows)) + 0.7 * ((index + 0.5) / len(series) - 0.5)
+        style = series_style(index, linestyle="none")
+        axes.hlines(place, lower, upper, color=style["color"], linewidth=1.2)
+        axes.plot(value, place, label=label(name), **style)
+    axes.set_yticks(range(len(rows)), map(label, rows))
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False, axis="y")
+    for row in range(0, len(rows), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", zorder=0)
+
+
+def forest_height(rows: int, series: int) -> float:
+    return 0.8 + rows * max(0.22, 0.1 * series)
+
+
+def diagonal(axes: "Axes") -> None:
+    """The line on which predicted and observed shares agree, with both axes on one scale."""
+    top = 1.05 * max(axes.dataLim.x1, axes.dataLim.y1, 1e-4)
+    axes.plot([0, top], [0, top], color=GREY, linewidth=0.8, zorder=1)
+    axes.set(xlim=(0, top), ylim=(0, top))
+    axes.locator_params(nbins=5)
+    as_percent(axes.xaxis)
+    as_percent(axes.yaxis)
+
+
+def say_empty(axes: "Axes", reason: str = "Too few to show") -> None:
     axes.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=axes.transAxes)
     axes.set(xticks=[], yticks=[])

@@ -44,7 +44,7 @@ def trials_picture(trials: pd.DataFrame) -> bytes:
             _draw_losses(axes, scored, names[place])
             if place % 3 == 0:
                 axes.set_ylabel("Held-out loss")
-        figure.axes[0].xaxis.get_major_locator().set_params(integer=True)
+        figure.axes[0].locator_params(axis="x", integer=True)
         failed = len(trials) - len(scored)
         note = f"; not drawn, for want of a finite loss: {failed}" if failed else ""
         figure.supxlabel(f"{len(trials)} trials, lower is better{note}", fontsize=9, color=charts.GREY)

@@ -1,6 +1,6 @@
 """Small counts can point to a person, so they leave the program as None, as does whatever rests on them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -31,6 +31,11 @@ def shown_parts(counts: Sequence[int] | np.ndarray) -> list[int | None]:
     return [None if place in hidden else int(count) for place, count in enumerate(counts)]
 
 
+def shown_named(counts: Mapping[str, int]) -> dict[str, int | None]:
+    """`shown_parts`, for counts that have names."""
+    return dict(zip(counts, shown_parts(list(counts.values())), strict=True))
+
+
 def shown_cells(counts: np.ndarray) -> list:
     """A grid of counts that is published without its totals, as nested lists."""
-    return np.where((counts > 0) & (counts < SMALLEST_COUNT), None, counts.astype(object)).tolist()
+    return np.ma.masked_inside(counts, 1, SMALLEST_COUNT - 1).tolist()

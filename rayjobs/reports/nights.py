@@ -29,7 +29,12 @@ def nights_page(status: dict[str, Any]) -> str:
         "Night by night": _trend_section(nights),
         "Risk now": _risk_section(records),
         "Warnings": _warning_section(records),
-        "Runs": [_run_table(records), page.note(disclosure.RULE + " `store status --json` has them all.")],
+        "Runs": [
+            _run_table(records),
+            page.note(
+                disclosure.RULE + " The exact counts are in the output of “mnnray store status --json”."
+            ),
+        ],
     }
     return page.document("Nightly scoring", byline, _opening(status, nights), sections)
 
@@ -80,7 +85,7 @@ def _draw_trends(nights: list[Record], figure: "Figure") -> None:
 
     def plot(axes: "Axes", title: str, unit: str, series: dict[str, Any]) -> None:
         for index, (name, values) in enumerate(series.items()):
-            style = charts.series_style(index) | {"markersize": 4.5 if len(nights) < 60 else 1.5}
+            style = charts.series_style(index, markersize=4.5 if len(nights) < 60 else 1.5)
             axes.plot(versions, charts.floats(values), label=name, clip_on=False, **style)
         for night in nights:
             if night["warnings"]:
@@ -89,7 +94,7 @@ def _draw_trends(nights: list[Record], figure: "Figure") -> None:
             title=title, xlabel="Store version", ylabel=unit, xlim=(versions[0] - 0.5, versions[-1] + 0.5)
         )
         axes.set_ylim(0, 1.35 * max(axes.dataLim.y1, 0) or 1)
-        axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         if len(series) > 1:
             axes.legend(ncols=2, loc="upper right", borderaxespad=0)
 

@@ -1,7 +1,7 @@
 """Self-contained HTML. Every string is escaped unless this module made it."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
@@ -60,7 +60,7 @@ def figure(drawing: charts.Drawing, name: str, caption: str) -> Html:
     return tag("figure", image, tag("figcaption", tag("strong", f"{name}. "), caption))
 
 
-def document(title: str, byline: str, opening: Sequence[Html], sections: dict[str, Sequence[Html]]) -> str:
+def document(title: str, byline: str, opening: Sequence[Html], sections: Mapping[str, Sequence[Html]]) -> str:
     """A whole page: the opening, links to the sections, and those sections that have any content."""
     filled = {heading: "-".join(heading.lower().split()) for heading, parts in sections.items() if parts}
     style = Html(files(__package__).joinpath("style.css").read_text(encoding="utf-8"))

@@ -48,7 +48,7 @@ def interval(estimate: Mapping[str, Any], spell: Format) -> str:
 def estimate(found: Mapping[str, Any] | None, spell: Format) -> str:
     """A table cell for {value, lower, upper}."""
     if found is None or not has_interval(found):
-        return number(found and found["value"], spell)
+        return number(None if found is None else found["value"], spell)
     bounds = page.tag("span", f"({interval(found, spell)})", class_="interval")
     return page.join([number(found["value"], spell), " ", bounds])
 

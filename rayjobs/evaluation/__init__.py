@@ -1,0 +1,1 @@
+"""`mnnray evaluate`: spread the measuring over Ray, withhold small counts, and write the two files."""

@@ -1,0 +1,210 @@
+"""Pictures of a survival evaluation."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rayjobs.reports import charts
+from rayjobs.reports.findings import Metrics
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_FEATURES = 15
+
+
+def in_years(metrics: Metrics) -> bool:
+    """The unit is known only where mnnray worked the times out from dates."""
+    return "start" in metrics["columns"]
+
+
+def time_in_words(metrics: Metrics, time: float) -> str:
+    return f"{time:g} year{'s' * (time != 1)}" if in_years(metrics) else f"time {time:g}"
+
+
+def cause_in_words(cause: str) -> str:
+    return f"cause {cause}" if cause.isdigit() else cause
+
+
+def supported(metrics: Metrics) -> list[int]:
+    """The places of the horizons that the whole cohort can judge."""
+    return [place for place, each in enumerate(metrics["models"][0]["horizons"]) if each["supported"]]
+
+
+def incidence(metrics: Metrics, figure: "Figure") -> None:
+    curves = metrics["models"][0]["curves"]
+    for axes, cause in _by_cause(metrics, figure):
+        observed, lower, upper = (
+            charts.floats(curves["causes"][cause][f"observed{part}"]) for part in ("", "_lower", "_upper")
+        )
+        times, known = np.array(curves["time"]), np.isfinite(observed)
+        axes.fill_between(times[known], lower[known], upper[known], color=charts.PALE, label="95% interval")
+        axes.plot(times[known], observed[known], ".", color=charts.INK, label="Observed", zorder=3)
+        _model_lines(metrics, axes, cause, "predicted", "time")
+        axes.set(ylabel="Cumulative incidence", ylim=(0, None))
+        charts.as_percent(axes.yaxis)
+    charts.legend(figure)
+
+
+def brier(metrics: Metrics, figure: "Figure") -> None:
+    curves = metrics["models"][0]["curves"]
+    for axes, cause in _by_cause(metrics, figure):
+        null = curves["causes"][cause]["null_brier"]
+        _line(axes, curves["time"], null, color=charts.GREY, linewidth=1, label="The same risk for everyone")
+        _model_lines(metrics, axes, cause, "brier", "time")
+        axes.set(ylabel="Brier score", ylim=(0, None))
+    charts.legend(figure)
+
+
+def concordance(metrics: Metrics, figure: "Figure") -> None:
+    for axes, cause in _by_cause(metrics, figure):
+        axes.axhline(0.5, color=charts.GREY, linewidth=1, label="Chance")
+        _model_lines(metrics, axes, cause, "concordance", "concordance_time")
+        axes.set(ylabel="Concordance", xlim=(metrics["start"], None), ylim=(None, 1))
+    charts.legend(figure)
+
+
+def calibration(metrics: Metrics, figure: "Figure") -> None:
+    places = _spread(supported(metrics), 3)
+    cells = list(product(metrics["causes"], places))
+    grid = charts.panels(figure, len(cells), columns=len(places) if len(places) > 1 else 3, height=2.6)
+    for axes, (cause, place) in zip(grid, cells, strict=True):
+        for index, model in enumerate(metrics["models"]):
+            horizon = model["horizons"][place]
+            if bins := horizon["causes"][cause]["calibration"]:
+                predicted, style = (
+                    charts.column(bins, "predicted"),
+                    charts.series_style(index, linestyle="none"),
+                )
+                observed, lower, upper = charts.bounds(each["observed"] for each in bins)
+                axes.vlines(predicted, lower, upper, color=style["color"], linewidth=0.9)
+                axes.plot(predicted, observed, label=charts.label(model["name"]), **style)
+        axes.set_title(f"{_title(cause)}, {time_in_words(metrics, horizon['horizon'])}")
+        axes.set(xlabel="Predicted risk", ylabel="Observed incidence")
+        if axes.lines:
+            charts.diagonal(axes)
+        else:
+            charts.say_empty(axes)
+    charts.legend(figure)
+
+
+def hazard_ratios(metrics: Metrics, feature: str, figure: "Figure") -> None:
+    found = [
+        (index, model["name"], ratios)
+        for index, model in enumerate(metrics["models"])
+        for ratios in model["hazard_ratios"]
+        if ratios["feature"] == feature
+    ]
+    first = found[0][2]
+    cells = list(product(metrics["causes"], _spread(range(len(first["times"])), 2)))
+    for axes, (cause, place) in zip(charts.panels(figure, len(cells), 4, height=2.2), cells, strict=True):
+        observed = charts.floats(first["causes"][cause]["observed"][place])
+        axes.set_title(f"{_title(cause)}\n{time_in_words(metrics, first['times'][place])}")
+        axes.set(
+            xlabel=charts.label(feature), ylabel="" if axes is not figure.axes[0] else "Ratio (log scale)"
+        )
+        if not np.isfinite(observed).any():
+            charts.say_empty(axes)
+            continue
+        axes.axhline(1, color=charts.GREY, linewidth=0.8)
+        axes.plot(first["centres"], observed, ".", color=charts.INK, label="Observed", zorder=3)
+        for index, name, ratios in found:
+            predicted = charts.floats(ratios["causes"][cause]["predicted"][place])
+            axes.plot(ratios["centres"], predicted, label=charts.label(name), **charts.line_style(index))
+        axes.locator_params(axis="x", nbins=4)
+        charts.as_log(axes, "y")
+    charts.legend(figure)
+
+
+def importance(metrics: Metrics, figure: "Figure") -> None:
+    rises = {
+        model["name"]: {each["feature"]: each["brier_increase"] for each in model["importance"]}
+        for model in metrics["models"]
+    }
+    features = ranked_features(metrics)[:MOST_FEATURES]
+    for axes, cause in _forests(metrics, figure, len(features)):
+        series = {
+            name: [{"value": own[each][cause]} if each in own else None for each in features]
+            for name, own in rises.items()
+        }
+        charts.forest(axes, features, series)
+        axes.axvline(0, color=charts.GREY, linewidth=0.8)
+        axes.set_xlabel("Rise in Brier score when shuffled")
+        axes.locator_params(axis="x", nbins=5)
+        charts.as_percent(axes.xaxis)
+    charts.legend(figure)
+
+
+def ranked_features(metrics: Metrics) -> list[str]:
+    """All models' features, those that any model leans on most first."""
+    totals = [
+        (np.nansum(charts.floats(each["brier_increase"].values())), each["feature"])
+        for model in metrics["models"]
+        for each in model["importance"]
+    ]
+    return list(dict.fromkeys(feature for _, feature in sorted(totals, reverse=True)))
+
+
+def subgroups(metrics: Metrics, column: str, figure: "Figure") -> None:
+    levels = [level["level"] for level in metrics["models"][0]["subgroups"][column]]
+    place = supported(metrics)[-1]
+    for axes, cause in _forests(metrics, figure, len(levels)):
+        series = {
+            model["name"]: [
+                subgroup_figures(level, place, cause).get("observed_over_predicted")
+                for level in model["subgroups"][column]
+            ]
+            for model in metrics["models"]
+        }
+        charts.forest(axes, levels, series)
+        axes.axvline(1, color=charts.GREY, linewidth=0.8)
+        axes.set_xlabel("Observed over predicted incidence")
+    charts.legend(figure)
+
+
+def subgroup_figures(level: Metrics, place: int, cause: str) -> Metrics:
+    """Empty if the subgroup is too small, or followed too briefly, for that horizon."""
+    return level["horizons"][place]["causes"].get(cause, {}) if level["horizons"] else {}
+
+
+def _title(cause: str) -> str:
+    return charts.label(f"Cause {cause}" if cause.isdigit() else cause)
+
+
+def _by_cause(metrics: Metrics, figure: "Figure") -> Iterator[tuple["Axes", str]]:
+    unit = "years" if in_years(metrics) else f"as in column “{charts.label(metrics['columns']['time'])}”"
+    for axes, cause in zip(charts.panels(figure, len(metrics["causes"])), metrics["causes"], strict=True):
+        axes.set(title=_title(cause), xlabel=f"Time ({unit})")
+        yield axes, cause
+
+
+def _forests(metrics: Metrics, figure: "Figure", rows: int) -> Iterator[tuple["Axes", str]]:
+    height = charts.forest_height(rows, len(metrics["models"]))
+    for axes, cause in zip(
+        charts.panels(figure, len(metrics["causes"]), 2, height), metrics["causes"], strict=True
+    ):
+        axes.set_title(_title(cause))
+        yield axes, cause
+
+
+def _model_lines(metrics: Metrics, axes: "Axes", cause: str, key: str, time: str) -> None:
+    for index, model in enumerate(metrics["models"]):
+        values = model["curves"]["causes"][cause][key]
+        _line(
+            axes, model["curves"][time], values, label=charts.label(model["name"]), **charts.line_style(index)
+        )
+
+
+def _line(axes: "Axes", times: list[float], values: list[float | None], **style: Any) -> None:
+    """Straight across any withheld points."""
+    heights = charts.floats(values)
+    known = np.isfinite(heights)
+    axes.plot(np.array(times)[known], heights[known], **style)
+
+
+def _spread(places: Sequence[int], most: int) -> list[int]:
+    """At most so many of the places, evenly picked, the first and last among them."""
+    return [places[pick] for pick in np.unique(np.linspace(0, len(places) - 1, most).round().astype(int))]
