@@ -75,9 +75,12 @@ class HiddenMarkovModel(ScreeningModel):
             beliefs, age_days = filter_states(self.chain, Schedule.of(women)), women.age_days[women.last]
             for horizon, gap_days in enumerate(days_ahead(age_days, ages[rows])):
                 states = predict_states(self.chain, beliefs, age_days, gap_days)
-                readout = self._readouts.take(gap_days, axis=0, mode="clip")
-                probabilities[rows, horizon] = times(states, readout).T
+                probabilities[rows, horizon] = times(states, self.readouts(gap_days)).T
         return probabilities
+
+    def readouts(self, gap_days: np.ndarray) -> np.ndarray:
+        """(n, S, 3) P(grade | state) so long after her last visit, mixed over the exam types."""
+        return self._readouts_by_day.take(gap_days, axis=0, mode="clip")
 
     def raw_saved(self) -> Saved:
         return Saved({}, asdict(self.parameters) | {"histology_shares": self.histology_shares})
@@ -89,8 +92,7 @@ class HiddenMarkovModel(ScreeningModel):
         return cls(settings, Parameters(**arrays), histology_shares)
 
     @cached_property
-    def _readouts(self) -> np.ndarray:
-        """(gap in days, S, 3) P(grade | state), mixed over the exam types."""
+    def _readouts_by_day(self) -> np.ndarray:
         cytology, histology = self.parameters.grades
         return cytology + shares_by_day(self.histology_shares)[:, :, None] * (histology - cytology)
 

@@ -17,6 +17,7 @@ MOVES = (
     (HIGH_LESION, LOW_LESION),
 )
 MOVE_FROM, MOVE_TO = np.array(MOVES).T
+FINDINGS = 8  # pairs of exam type and result
 
 # The ages at which one band ends and the next begins. The first and last bands are open-ended.
 BAND_EDGES = (20, 25, 30, 35, 40, 50, 60)
@@ -39,7 +40,7 @@ class Parameters:
         return matrices - np.eye(len(STATES)) * matrices.sum(axis=2, keepdims=True)
 
     def emissions(self) -> np.ndarray:
-        """(8, S) P(result | exam type, state), for each of the `findings`."""
+        """(FINDINGS, S) P(result | exam type, state), for each of the `findings`."""
         return np.concatenate([*self.grades.transpose(0, 2, 1), self.hpv.T])
 
 

@@ -19,10 +19,9 @@ def simulate_screening(women: int, seed: int, setting: str = "published") -> pa.
     young = rng.random(women) < 0.55
     age = np.where(young, np.clip(rng.normal(24, 3, women), 16, 32), rng.uniform(25, 66, women))
     years = np.minimum(rng.uniform(np.where(young, 4, 12), 25), _OLDEST - age)
-    followed = np.minimum(years * DAYS_PER_YEAR, LAST_DAY - FIRST_DAY).astype(np.int32)
-    # Spells are laid over both ends of the registry's span and pushed back in, so that no year is thin.
-    first_day = np.clip(rng.integers(FIRST_DAY - followed // 2, LAST_DAY - followed // 2), FIRST_DAY, None)
-    first_day = _spread(np.minimum(first_day, LAST_DAY - followed), rng)
+    followed = (years * DAYS_PER_YEAR).astype(np.int32)
+    # The extract's end cuts some spells short, so that its last years are as busy as the others.
+    first_day = rng.integers(FIRST_DAY, LAST_DAY - followed * 3 // 4)
     birth_day = (first_day - age * DAYS_PER_YEAR).astype(np.int32)
 
     clinic = Clinic(Population(programme, birth_day, first_day, rng), person_ids(women))
@@ -49,8 +48,3 @@ def as_exams(table: pa.Table) -> pa.Table:
 def person_ids(women: int) -> pa.Array:
     digits = pc.utf8_lpad(pa.array(np.arange(1, women + 1)).cast(pa.string()), 8, "0")
     return pc.binary_join_element_wise("W", digits, "")
-
-
-def _spread(first_day: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Women already in the programme when the registry opens appear over its first three years."""
-    return first_day + (first_day == FIRST_DAY) * rng.integers(0, 3 * 365, len(first_day))
