@@ -28,18 +28,21 @@ _SHARED_ARRAYS = ("calibration", "thresholds", "first_results")
 
 
 class ScreeningSettings(Settings):
-    calibrate: bool = Field(True, description="Calibrate on held-out women; false keeps the raw outputs")
-    rule: Literal["thresholds", "most-probable"] = Field(
-        "thresholds", description="The predicted grade: by thresholds for each age band, or the most probable"
+    calibrate: bool = Field(
+        default=True, description="Calibrate on held-out women; false keeps the raw outputs"
     )
-    women: int | None = Field(None, ge=10, description=WOMEN)
+    rule: Literal["thresholds", "most-probable"] = Field(
+        default="thresholds",
+        description="The predicted grade: by thresholds for each age band, or the most probable",
+    )
+    women: int | None = Field(default=None, ge=10, description=WOMEN)
     sampling: Literal["uniform", "severity"] = Field(
-        "uniform",
+        default="uniform",
         description="How those women are drawn; severity is the paper's: three results or more, in "
         "proportion to the worst",
     )
     blackout_months: float = Field(
-        0,
+        default=0,
         ge=0,
         le=60,
         description="Months before each result in which a fit sees no exam; the paper has 6",
