@@ -102,13 +102,13 @@ class ScreeningModel(Model[Histories]):
     def forecast(self, histories: Histories, ages: np.ndarray, device: str = "cpu") -> np.ndarray:
         """Probabilities (n, H, 3) of the grades at ages (n, H) in years, none before her last exam.
 
-        Where a kind ignores HPV tests, a woman who has nothing else gets the shares seen in training among
+        Where a model ignores HPV tests, a woman who has nothing else gets the shares seen in training among
         first results at that age.
         """
         if ages.size == 0:
             return np.empty((*ages.shape, 3))
-        usable = self._usable(histories)
-        if self.uses_hpv or usable.counts.all():
+        usable = histories if self.reads_hpv else baselines.graded(histories)
+        if self.reads_hpv or usable.counts.all():
             return calibration.calibrate(self.raw_forecast(usable, ages, device), self.calibration)
         screened = usable.counts > 0
         probabilities = self.first_results[baselines.age_group(ages)]

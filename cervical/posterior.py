@@ -4,9 +4,9 @@ A woman's likelihoods are recomputed from her exams each time and never stored: 
 10,000 profiles they would fill 68 GB.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,10 @@ from cervical.multinomial import normalised
 
 _TILE = 1024  # profiles at once and
 _BLOCK = 128  # women at once, so that their weights and table rows stay in the processor's cache
+_ROWS = 8  # every matrix product has this many rows, or a woman's rounding would depend on her batch
+_FAINT = 1e-22
 _BLOCK_ON_DEVICE = 16_384
-_LEAST_LOG = -40.0  # keeps every product clear of subnormal numbers, which are slow
+_LEAST_LOG = -30.0  # of the kernel at a forecast age, so that its three values never all round to 0
 
 
 def log_kernel(profiles: np.ndarray, theta: float, normalise: bool) -> np.ndarray:
@@ -42,6 +44,26 @@ class Evidence(NamedTuple):
         return sparse.csr_array((ones, self.rows, self.offsets), shape=(len(self.offsets) - 1, table_rows))
 
 
+class _Block(NamedTuple):
+    """Women forecast at the same slots, who therefore share the kernel's rows."""
+
+    women: np.ndarray  # the last repeats, up to a multiple of _ROWS
+    exams: sparse.csr_array
+    slots: np.ndarray  # distinct
+    horizons: np.ndarray  # each horizon's place among them
+    sums: np.ndarray  # (women / _ROWS, _ROWS, slots * 3)
+
+
+def _blocks(exams: sparse.csr_array, slots: np.ndarray) -> Iterator[_Block]:
+    order = np.lexsort(slots.T[::-1])
+    for alike in np.split(order, np.flatnonzero(np.diff(slots[order], axis=0).any(axis=1)) + 1):
+        distinct, horizons = np.unique(slots[alike[0]], return_inverse=True)
+        padded = np.append(alike, np.repeat(alike[-1], -len(alike) % _ROWS))
+        for women in np.split(padded, range(_BLOCK, len(padded), _BLOCK)):
+            sums = np.zeros((len(women) // _ROWS, _ROWS, 3 * len(distinct)))
+            yield _Block(women, exams[women], distinct, horizons, sums)
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """Equally likely profiles (slots, N) and the kernel that turns a latent value into a result."""
@@ -52,16 +74,16 @@ class Posterior:
 
     def forecast(self, evidence: Evidence, slots: np.ndarray) -> np.ndarray:
         """(n, H, 3) the kernel at slots (n, H), averaged over each woman's posterior."""
-        # Women with the same slots share the kernel's rows, and their exams lie close together in the table.
-        order = np.lexsort(slots.T[::-1])
-        exams = evidence.matrix(3 * len(self.profiles))[order]
-        changes = np.flatnonzero(np.diff(slots[order], axis=0).any(axis=1)) + 1
-        edges = np.union1d(changes, np.append(np.arange(0, len(slots), _BLOCK), len(slots)))
-        forecast = np.empty((*slots.shape, 3))
-        for start, stop in pairwise(edges):
-            distinct, place = np.unique(slots[order[start]], return_inverse=True)
-            forecast[order[start:stop]] = self._weighted_kernel(exams[start:stop], distinct)[:, place]
-        return normalised(forecast)
+        exams = evidence.matrix(3 * len(self.profiles))
+        sums = self._weighted_kernel(exams, slots)
+        # Likelihoods are at most 1, so only a history that fits no profile needs its best one taken out.
+        faint = np.flatnonzero(sums.sum(axis=2).min(axis=1) < _FAINT)
+        for start in range(0, len(faint), _BLOCK):
+            women = faint[start : start + _BLOCK]
+            theirs = exams[women]
+            peaks = np.max([(theirs @ logs).max(axis=1) for logs, _ in self._tiles], axis=0)
+            sums[women] = self._weighted_kernel(theirs, slots[women], peaks)
+        return normalised(sums)
 
     def forecast_with_torch(self, evidence: Evidence, slots: np.ndarray, device: str) -> np.ndarray:
         """As `forecast`, up to single-precision rounding."""
@@ -86,19 +108,23 @@ class Posterior:
             forecast[women] = by_slot.take_along_dim(wanted[:, :, None], dim=1).cpu().numpy()
         return normalised(forecast)
 
-    def _weighted_kernel(self, exams: sparse.csr_array, slots: np.ndarray) -> np.ndarray:
-        """(women, slots, 3) up to a factor for each woman."""
-        peaks, sums = [], []
+    def _weighted_kernel(
+        self, exams: sparse.csr_array, slots: np.ndarray, peaks: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(n, H, 3) the sum over profiles of exp(log likelihood - peak) times the kernel."""
+        blocks = list(_blocks(exams, slots))
         for logs, kernel in self._tiles:
-            weights = exams @ logs
-            peaks.append(weights.max(axis=1, keepdims=True))
-            weights -= peaks[-1]
-            np.exp(np.maximum(weights, _LEAST_LOG, out=weights), out=weights)
-            # One product a woman: in a single matrix product her rounding would depend on the batch.
-            sums.append(kernel[slots].reshape(-1, logs.shape[1]) @ weights[:, :, None])
-        scales = np.exp(np.subtract(peaks, np.max(peaks, axis=0), dtype=np.float64))
-        total = sum(scale * part[:, :, 0] for scale, part in zip(scales, sums, strict=True))
-        return np.reshape(total, (-1, len(slots), 3))
+            for block in blocks:
+                weights = block.exams @ logs
+                if peaks is not None:
+                    weights -= peaks[block.women, None]
+                np.exp(weights, out=weights)
+                rows = kernel[block.slots].reshape(-1, logs.shape[1])
+                block.sums[:] += weights.reshape(-1, _ROWS, logs.shape[1]) @ rows.T
+        sums = np.empty((*slots.shape, 3))
+        for block in blocks:
+            sums[block.women] = block.sums.reshape(len(block.women), -1, 3)[:, block.horizons]
+        return sums
 
     def _log_kernel(self, profiles: slice = slice(None)) -> np.ndarray:
         return log_kernel(np.ascontiguousarray(self.profiles[:, profiles]), self.theta, self.normalise)
