@@ -26,7 +26,7 @@ from rayjobs.store.intake import Intake, Offered, digest_of, find_repeat, offer
 from rayjobs.store.manifest import OUTCOMES, BucketFiles, Contents, Delivery, Forgotten, Manifest, Sample
 from rayjobs.store.parts import LOG_SCHEMA, Reader
 from rayjobs.store.rejects import Rejects
-from rayjobs.store.rescoring import Night, Scorer, Work, update_bucket
+from rayjobs.store.rescoring import Done, Night, Scorer, Work, update_bucket
 from rayjobs.store.versions import Change, Store
 from rayjobs.tables.options import ReadOptions
 from rayjobs.tables.people import PEOPLE_SCHEMA, read_people
@@ -174,7 +174,8 @@ def _update(
 
     counts: Counter = Counter(intake.counts)
     set_aside = [LOG_SCHEMA.empty_table()]
-    for part in (*resolved, *done):
+    results: list[corrections.Resolved | Done] = [*resolved, *done]
+    for part in results:
         counts.update(part.counts)
         set_aside.append(part.set_aside.select(LOG_SCHEMA.names))
     intake.rejects.add_wrong_births(pa.concat_tables(set_aside))

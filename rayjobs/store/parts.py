@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 from uuid import uuid4
 
 import numpy as np
@@ -24,7 +25,7 @@ STORED_EXAM_SCHEMA = pa.schema(
     [field.with_type(pa.string()) if field.name in _LABELS else field for field in LOG_SCHEMA]
 )
 
-Ids = pa.Array | pa.ChunkedArray
+Ids: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def names_in(folder: str) -> list[str]:

@@ -128,3 +128,16 @@ class Programme:
 
 def outcomes(summary):
     return {name: count for name, count in summary["counts"].items() if count and name != "read"}
+
+
+def once(monkeypatch, owner, name, replacement, when=lambda *arguments: True):
+    """Call `replacement(original)` in place of the next call of owner.name that fits `when`."""
+    original = getattr(owner, name)
+
+    def intercept(*arguments):
+        if not when(*arguments):
+            return original(*arguments)
+        monkeypatch.setattr(owner, name, original)
+        return replacement(lambda: original(*arguments))
+
+    monkeypatch.setattr(owner, name, intercept)

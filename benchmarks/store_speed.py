@@ -1,0 +1,116 @@
+"""Time and memory of a store's commands, against F: what pyarrow takes to read the exams and sort them.
+
+    python benchmarks/store_speed.py [--women 1700000] [--exam-ids] [--no-ray] [--skip-f]
+
+The exams are simulated and shuffled, with text ids. Each command is a new process, so imports and Ray's start
+are included. Memory is the peak, over that process and all below it, of their proportional set sizes (Linux).
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from multiprocessing import get_context
+from pathlib import Path
+
+WOMEN_A_FILE = 1_700_000
+NIGHT = 5000
+SORT = (
+    "import sys, pyarrow.parquet as pq\n"
+    "pq.read_table(sys.argv[1]).sort_by([('person_id', 'ascending'), ('exam_date', 'ascending')])"
+)
+
+
+def prepare(folder: Path, women: int, exam_ids: bool) -> None:
+    """A first load, and a night of the latest exams. Beyond one file, the same histories get other ids."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    from cervical.simulate import simulate_screening
+    from cervical.simulate.truth import true_model
+    from rayjobs.models import StoredModel
+
+    StoredModel.of("hmm", true_model("published")).write(str(folder / "model"))
+    copies = -(-women // WOMEN_A_FILE)
+    exams = simulate_screening(women // copies, seed=0)
+    if exam_ids:
+        exams = exams.append_column("exam_id", pa.array(np.arange(len(exams))).cast(pa.string()))
+    night, first = exams[-NIGHT:], exams.take(np.random.default_rng(0).permutation(len(exams) - NIGHT))
+
+    def write(table: pa.Table, copy: int, path: Path) -> None:
+        for name in {"person_id", "exam_id"} & set(table.column_names):
+            renamed = pc.binary_join_element_wise(str(copy), table[name], "-")
+            table = table.set_column(table.schema.get_field_index(name), name, renamed)
+        pq.write_table(table, path)
+
+    (folder / "first").mkdir()
+    for copy in range(copies):
+        write(first, copy, folder / "first" / f"{copy}.parquet")
+    write(night, 0, folder / "night.parquet")
+    print(f"{women:,} women, {len(first) * copies:,} exams", flush=True)
+
+
+def memory_below(pid: int) -> int:
+    """In kB."""
+    total = 0
+    with suppress(OSError):
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        total += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(memory_below(int(child)) for child in children.read_text().split())
+    return total
+
+
+def measure(*words: object) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds (without Ray's workers, which nobody waits for) and peak GB."""
+    began, cpu, peak = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen([sys.executable, *map(str, words)], stderr=log)
+        while process.returncode is None:
+            peak = max(peak, memory_below(process.pid))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.25)
+        if process.returncode:
+            log.seek(0)
+            raise SystemExit(log.read())
+    return time.monotonic() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu, peak / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--women", type=int, default=1_700_000)
+    parser.add_argument("--exam-ids", action="store_true", help="give every exam an exam_id")
+    parser.add_argument("--no-ray", action="store_true", help="for the first load and --full too")
+    parser.add_argument("--skip-f", action="store_true", help="F needs all the exams in memory")
+    flags = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        preparing = get_context("spawn").Process(target=prepare, args=(folder, flags.women, flags.exam_ids))
+        preparing.start()
+        preparing.join()
+        store, ray = folder / "store", ["--no-ray"] * flags.no_ray
+        score = ["-m", "rayjobs", "score", "--model", folder / "model", "--store", store]
+        commands = {} if flags.skip_f else {"F": ["-c", SORT, folder / "first"]}
+        commands |= {
+            "first load": [*score, folder / "first", *ray],
+            "--full": [*score, "--full", *ray],
+            "night, --no-ray": [*score, folder / "night.parquet", "--no-ray"],
+            "export": ["-m", "rayjobs", "store", "export", store, "--out", folder / "scores.parquet"],
+            "prune, --no-ray": ["-m", "rayjobs", "store", "prune", store, "--no-ray"],
+        }
+        print(f"{'':16} {'wall s':>8} {'in F':>6} {'CPU s':>8} {'peak GB':>8}")
+        unit = float("nan")
+        for label, words in commands.items():
+            wall, cpu, peak = measure(*words)
+            unit = wall if label == "F" else unit
+            print(f"{label:16} {wall:8.1f} {wall / unit:6.2f} {cpu:8.1f} {peak:8.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
