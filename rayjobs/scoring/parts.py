@@ -57,9 +57,8 @@ def _merge(paths: Sequence[str]) -> Iterator[pa.Table]:
         if not last_ids:
             yield pa.concat_tables(heads).combine_chunks().sort_by("person_id")
             return
-        ready = [
-            pc.sum(pc.less_equal(head["person_id"], min(last_ids)), min_count=0).as_py() for head in heads
-        ]
+        frontier = pa.scalar(min(last_ids))
+        ready = [pc.sum(pc.less_equal(head["person_id"], frontier), min_count=0).as_py() for head in heads]
         taken = [head.slice(0, rows) for head, rows in zip(heads, ready, strict=True)]
         yield pa.concat_tables(taken).combine_chunks().sort_by("person_id")
         heads = [head.slice(rows) for head, rows in zip(heads, ready, strict=True)]
