@@ -1,0 +1,104 @@
+"""A real Ray cluster, with the Jobs API and a token, that lives on loopback and contacts nothing.
+
+It runs in a process of its own, so the caller's environment and any Ray that it has started stay as they are.
+"""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rayjobs.local_ray import LOOPBACK_ENVIRONMENT
+
+_DONE = "loopback cluster: done"
+_STORE_BYTES = 500 * 2**20
+
+
+@dataclass
+class LoopbackCluster:
+    address: str
+    environment: dict[str, str]  # for a process that submits to it
+    process: subprocess.Popen[str]
+
+    def add_worker(self, cpus: int) -> None:
+        self._tell(f"add {cpus}")
+
+    def kill_worker(self) -> None:
+        """SIGKILL a worker node's processes."""
+        self._tell("kill")
+
+    def _tell(self, order: str) -> None:
+        print(order, file=self.process.stdin, flush=True)
+        if not any(line.strip() == _DONE for line in self.process.stdout):
+            raise RuntimeError(f"The loopback cluster ended during {order!r}.")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def loopback_cluster(head_cpus: int) -> Iterator[LoopbackCluster]:
+    # Not TMPDIR: Ray's socket paths must fit in 107 bytes.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        # With this file in HOME, a head does not ask the cloud metadata services where it is.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        environment = (
+            inherited
+            | LOOPBACK_ENVIRONMENT
+            | {
+                "HOME": home,
+                "RAY_TMPDIR": home,
+                "RAY_AUTH_TOKEN": secrets.token_hex(16),
+                "AWS_EC2_METADATA_DISABLED": "true",
+                "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
+            }
+        )
+        port = free_port()
+        command = [sys.executable, os.path.abspath(__file__), str(port)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, env=environment, cwd=home, text=True, **pipes) as process:
+            cluster = LoopbackCluster(f"http://127.0.0.1:{port}", environment, process)
+            try:
+                cluster._tell(f"add {head_cpus}")
+                yield cluster
+            finally:
+                process.communicate()  # the end of its input shuts it down
+
+
+def _serve(port: int) -> None:
+    import ray  # noqa: F401, I001  (puts Ray's own copy of psutil on the path)
+    import psutil
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    descendants = set()
+    try:
+        for order in sys.stdin:
+            descendants.update(psutil.Process().children(recursive=True))
+            if order.startswith("add"):
+                node = {"num_cpus": int(order.split()[1]), "object_store_memory": _STORE_BYTES}
+                if cluster.head_node is None:
+                    node |= {"include_dashboard": True, "dashboard_host": "127.0.0.1", "dashboard_port": port}
+                cluster.add_node(dashboard_agent_listen_port=free_port(), **node)
+            else:
+                cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+            print(_DONE, flush=True)
+    finally:
+        # A job's processes can outlive the node that started them.
+        descendants.update(psutil.Process().children(recursive=True))
+        cluster.shutdown()
+        for process in psutil.wait_procs(descendants, timeout=3)[1]:
+            process.kill()
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))
