@@ -1,0 +1,21 @@
+# From the repository's root:  docker build -f cluster/Dockerfile -t mnnray:0.1.0 .
+# One image serves the head, CPU and GPU workers and the submitter: PyTorch's Linux wheel brings CUDA.
+FROM python:3.11-slim
+
+# KubeRay's health probes use wget; the VM launcher's head reaches its workers with ssh and rsync.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends openssh-client procps rsync wget \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 ray
+
+COPY . /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -rf /src
+
+# A Ray head would otherwise report its usage, and even report that reporting is off.
+ENV RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=disabled \
+    RAY_DATA_USAGE_DISABLED=1
+
+USER 1000
+WORKDIR /home/ray
+CMD ["mnnray", "--help"]

@@ -1,0 +1,48 @@
+# The nightly run, submitted to the cluster of raycluster.yaml. It scores the folder named after the date.
+#
+# KubeRay's RayCronJob has no concurrency policy, so this is a plain CronJob. Its pod lives as long as the Ray
+# job, and stops that job if it is terminated, so `Forbid` keeps one night from running into the next.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: mnnray-nightly
+spec:
+  schedule: "0 2 * * *"
+  timeZone: Etc/UTC
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 21600
+  failedJobsHistoryLimit: 7
+  jobTemplate:
+    spec:
+      activeDeadlineSeconds: 14400
+      backoffLimit: 2
+      # Running a night again is safe, but pointless after bad input (exit code 2).
+      podFailurePolicy:
+        rules:
+          - action: FailJob
+            onExitCodes: {operator: In, values: [2]}
+      template:
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 150
+          automountServiceAccountToken: false
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 1000
+          containers:
+            - name: submit
+              image: mnnray:0.1.0
+              command:
+                - /bin/sh
+                - -c
+                - >-
+                  exec mnnray score "/data/deliveries/`date -u +%F`"
+                  --model /data/models/screening --store /data/store --recall --json
+                  --address http://mnnray-head-svc:8265
+              env:
+                - name: RAY_AUTH_TOKEN
+                  valueFrom:
+                    secretKeyRef: {name: mnnray, key: auth_token}
+              resources:
+                requests: {cpu: 100m, memory: 512Mi}
+                limits: {memory: 512Mi}

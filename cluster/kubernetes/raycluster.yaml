@@ -1,0 +1,66 @@
+# A standing cluster for `mnnray ... --address`. It needs the KubeRay operator (1.7) and a ReadWriteMany
+# claim called mnnray-data. The operator generates the token, in the Secret `mnnray` under `auth_token`.
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: mnnray
+spec:
+  rayVersion: "2.61.0"
+  authOptions:
+    mode: token
+  enableInTreeAutoscaling: true
+  headGroupSpec:
+    # The head runs each job's driver, which reads and checks the input. It takes no tasks.
+    rayStartParams:
+      num-cpus: "0"
+    template:
+      spec:
+        securityContext: &security
+          runAsNonRoot: true
+          runAsUser: 1000
+          fsGroup: 1000
+        containers:
+          - name: ray
+            image: &image mnnray:0.1.0
+            resources:
+              requests: &head {cpu: "2", memory: 8Gi}
+              limits: *head
+            volumeMounts: &mounts
+              - {name: data, mountPath: /data}
+        volumes: &volumes
+          - name: data
+            persistentVolumeClaim: {claimName: mnnray-data}
+  workerGroupSpecs:
+    - groupName: cpu
+      replicas: 1
+      minReplicas: 1
+      maxReplicas: 8
+      template:
+        spec:
+          securityContext: *security
+          containers:
+            - name: ray
+              image: *image
+              resources:
+                requests: &cpu {cpu: "4", memory: 12Gi}
+                limits: *cpu
+              volumeMounts: *mounts
+          volumes: *volumes
+    # Empty until a job with --gpu asks for a card.
+    - groupName: gpu
+      replicas: 0
+      minReplicas: 0
+      maxReplicas: 2
+      template:
+        spec:
+          securityContext: *security
+          tolerations:
+            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+          containers:
+            - name: ray
+              image: *image
+              resources:
+                requests: &gpu {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+                limits: *gpu
+              volumeMounts: *mounts
+          volumes: *volumes

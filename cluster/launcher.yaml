@@ -1,0 +1,33 @@
+# A cluster on your own machines:  ray up cluster/launcher.yaml
+# Put in your addresses and SSH user. Each machine needs Docker, the image, and the same storage at /data.
+# `ray up` copies your token (`ray get-auth-token --generate`) to every node. `ray dashboard
+# cluster/launcher.yaml` then forwards the Jobs API, for --address http://127.0.0.1:8265.
+cluster_name: mnnray
+auth_mode: token
+
+provider:
+  type: local
+  head_ip: 192.0.2.10
+  worker_ips: [192.0.2.11, 192.0.2.12]
+
+auth:
+  ssh_user: mnnray
+
+min_workers: 2
+max_workers: 2
+
+docker:
+  image: mnnray:0.1.0
+  container_name: mnnray
+  pull_before_run: false
+  run_options:
+    - --volume /data:/data
+    - --ulimit nofile=65536:65536
+
+head_start_ray_commands:
+  - ray stop
+  - ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379

@@ -1,0 +1,122 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import jsonschema
+import pytest
+import typer
+import yaml
+
+from mnn_models import __version__
+from rayjobs.cli import app
+from rayjobs.submission import SHIPPED_ENDINGS
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "cluster"
+
+
+def load(name):
+    return yaml.safe_load((FOLDER / name).read_text())
+
+
+def strict(schema):
+    """Kubernetes drops an unknown field without a word; here it is an error."""
+    if isinstance(schema, list):
+        return [strict(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    closed = {key: strict(part) for key, part in schema.items()}
+    return (
+        {"additionalProperties": False} | closed
+        if schema.get("type") == "object" and "properties" in schema
+        else closed
+    )
+
+
+def kuberay_schema(shared_data, plural):
+    return strict(json.loads((shared_data / "kuberay" / f"{plural}.schema.json").read_text()))
+
+
+def nightly_pod():
+    return load("kubernetes/nightly.yaml")["spec"]["jobTemplate"]["spec"]["template"]
+
+
+def systemd_command():
+    unit = (FOLDER / "systemd/mnnray-nightly.service").read_text().replace("\\\n", " ")
+    return re.search(r"^ExecStart=/bin/sh -c '(.*)'$", unit, re.M)[1].replace("%%", "%").replace("$$", "$")
+
+
+@pytest.mark.parametrize(("name", "plural"), [("raycluster.yaml", "rayclusters"), ("train.yaml", "rayjobs")])
+def test_kuberay_accepts_the_manifest_and_would_catch_a_typo(shared_data, name, plural):
+    validator = jsonschema.Draft4Validator(kuberay_schema(shared_data, plural))
+    text = (FOLDER / "kubernetes" / name).read_text()
+    validator.validate(yaml.safe_load(text))
+    assert not validator.is_valid(yaml.safe_load(text.replace("mountPath", "readonly: true, mountPath")))
+
+
+def test_the_nightly_pod_is_a_valid_pod(shared_data):
+    pod_schema = kuberay_schema(shared_data, "rayjobs")["properties"]["spec"]["properties"][
+        "submitterPodTemplate"
+    ]
+    jsonschema.Draft4Validator(pod_schema).validate(nightly_pod())
+
+
+def test_ray_accepts_the_launcher_file():
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    config = prepare_config(load("launcher.yaml"))
+    validate_config(config)
+    assert config["auth_mode"] == "token"
+    assert set(config["provider"]) == {"type", "head_ip", "worker_ips"}  # the schema lets any key pass here
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
+def test_systemd_accepts_the_units():
+    units = sorted((FOLDER / "systemd").iterdir())
+    checked = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
+    assert checked.returncode == 0 and "mnnray" not in checked.stderr, checked.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        load("kubernetes/train.yaml")["spec"]["entrypoint"],
+        nightly_pod()["spec"]["containers"][0]["command"][2],
+        systemd_command(),
+    ],
+    ids=["train", "cron", "systemd"],
+)
+def test_each_command_line_parses(tmp_path, line):
+    (tmp_path / "mnnray").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tmp_path / "mnnray").chmod(0o755)
+    shown = subprocess.check_output(line, shell=True, text=True, env={"PATH": f"{tmp_path}:{os.defpath}"})
+    name, *arguments = shown.splitlines()
+    flags = typer.main.get_group(app).commands[name].make_context(name, arguments).params
+    assert name == "train" or re.search(r"/deliveries/\d{4}-\d\d-\d\d$", flags["data"][0])
+
+
+def test_the_files_agree_with_each_other_and_with_the_code():
+    import ray
+
+    cluster, job = load("kubernetes/raycluster.yaml"), load("kubernetes/train.yaml")
+    for spec in (cluster["spec"], job["spec"]["rayClusterSpec"]):
+        assert spec["authOptions"] == {"mode": "token"}
+        assert spec["rayVersion"].split(".")[:2] == ray.__version__.split(".")[:2]
+    name, (submitter,) = cluster["metadata"]["name"], nightly_pod()["spec"]["containers"]
+    assert submitter["command"][2].endswith(f"--address http://{name}-head-svc:8265")
+    assert submitter["env"][0]["valueFrom"]["secretKeyRef"]["name"] == name
+    assert "--no-wait" not in submitter["command"][2]
+    assert load("kubernetes/nightly.yaml")["spec"]["concurrencyPolicy"] == "Forbid"
+
+    everything = "".join(file.read_text() for file in FOLDER.rglob("*.yaml"))
+    assert set(re.findall(r"image: (?:&image )?(\w\S*)", everything)) == {f"mnnray:{__version__}"}
+
+
+@pytest.mark.parametrize("package", ["mnn_models", "cervical", "rayjobs"])
+def test_the_image_gets_every_file_that_a_job_would(package):
+    rules = (FOLDER / "Dockerfile.dockerignore").read_text().splitlines()
+    admitted = {file for rule in rules if rule.startswith(f"!{package}/") for file in ROOT.glob(rule[1:])}
+    assert {file for file in (ROOT / package).rglob("*") if file.suffix in SHIPPED_ENDINGS} <= admitted
