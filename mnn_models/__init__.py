@@ -1,4 +1,43 @@
-"""Metaparametric neural network survival models."""
+"""Metaparametric neural network survival models.
+
+The names in `__all__` are the public interface. Each is imported at first use, so that importing the package
+loads neither torch nor scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mnn_models.errors import FitError, InputError
+
+if TYPE_CHECKING:
+    from mnn_models.estimators import DHMNN, PHMNN, QRMNN, CoxPH, DeepHit, DeepSurv, LassoQR, load_model
+    from mnn_models.simulate.benchmark import simulate_benchmark
+    from mnn_models.simulate.registry import simulate_registry
 
 __version__ = "0.1.0"
-__all__: list[str] = []
+__all__ = [
+    "DHMNN",
+    "PHMNN",
+    "QRMNN",
+    "CoxPH",
+    "DeepHit",
+    "DeepSurv",
+    "FitError",
+    "InputError",
+    "LassoQR",
+    "load_model",
+    "simulate_benchmark",
+    "simulate_registry",
+]
+
+_HOMES = {"simulate_benchmark": "simulate.benchmark", "simulate_registry": "simulate.registry"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'estimators')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

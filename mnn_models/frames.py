@@ -1,5 +1,7 @@
 """Check a pandas table and turn it into a `Cohort`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -8,6 +10,7 @@ from mnn_models.cohort import Cohort
 from mnn_models.errors import InputError
 
 OUTCOME_COLUMNS = ("time", "event", "entry", "weight", "person_id")
+NUMERIC_CONTENT = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 
 
 def as_cohort(frame: pd.DataFrame) -> Cohort:
@@ -59,13 +62,20 @@ def make_cohort(
     )
 
 
-def typed_features(features: pd.DataFrame) -> pd.DataFrame:
-    """Numbers and booleans become float64; text and categoricals become categories with text levels."""
+def typed_features(features: pd.DataFrame, kinds: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """Numbers and booleans become float64; text and categoricals become categories with text levels.
+
+    With a fitted model's `kinds`, only its columns are kept, and its categories stay categories.
+    """
     names = [str(name) for name in features.columns]
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
         raise InputError(f"Several features share the names {repeated}. Rename or drop them.")
-    columns = {name: _typed(features.iloc[:, place], name) for place, name in enumerate(names)}
+    columns = {
+        name: _categories(column) if kinds and kinds[name] == "category" else _typed(column, name)
+        for name, (_, column) in zip(names, features.items(), strict=True)
+        if kinds is None or name in kinds
+    }
     return pd.DataFrame(columns, index=pd.RangeIndex(len(features)))
 
 
@@ -90,14 +100,13 @@ def _typed(column: pd.Series, name: str) -> np.ndarray | pd.Categorical:
     column = column.infer_objects()
     if column.dtype.kind in "mM":
         raise InputError(f"The feature '{name}' holds dates or time spans. Convert it to numbers or drop it.")
-    holds_numbers = column.dtype == object and pd.api.types.infer_dtype(column) in (
-        "integer",
-        "floating",
-        "mixed-integer-float",
-        "decimal",
-        "boolean",
-    )
-    if pd.api.types.is_numeric_dtype(column) or holds_numbers:
+    content = pd.api.types.infer_dtype(column)
+    if content in ("mixed", "mixed-integer"):
+        raise InputError(
+            f"The feature '{name}' mixes numbers and text. Make the stray values missing, or convert the "
+            "column to text if it is a category."
+        )
+    if content in NUMERIC_CONTENT:
         numbers = column.to_numpy(float, na_value=np.nan)
         _refuse(np.isinf(numbers), name, "infinite")
         return numbers
@@ -117,6 +126,11 @@ def _events(
     _refuse(labels.codes < 0, "event", "missing")
     if causes is None:
         causes = tuple(sorted(set(labels.categories) - {censored}, key=_numbers_first))
+        if len(causes) > 1 and censored not in labels.categories and not all(map(str.isdecimal, causes)):
+            raise InputError(
+                f"No 'event' is {censored!r}, so every label would be taken for a cause. Name the label of "
+                "censored rows with `censored=`, or number the causes from 1 if no row is censored."
+            )
     if not causes:
         raise InputError(f"Every 'event' is {censored!r}, which means censored. A fit needs some events.")
     event = pd.Index([censored, *causes]).get_indexer(labels.categories)[labels.codes]
