@@ -31,6 +31,10 @@ def evaluate(
             rich_help_panel=SURVIVAL,
         ),
     ] = None,
+    time_unit: Annotated[
+        str | None,
+        Option(metavar="WORD", help="Such as years. It only labels the report.", rich_help_panel=SURVIVAL),
+    ] = None,
     by: Annotated[
         list[str] | None,
         Option(
@@ -81,6 +85,7 @@ def evaluate(
         resamples=resamples,
         seed=seed,
         horizons=horizons,
+        time_unit=time_unit,
         by=None if by is None else tuple(by),
         folds=folds,
         repeats=repeats,

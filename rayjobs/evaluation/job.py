@@ -3,14 +3,16 @@
 import json
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 from mnn_models import __version__
 from mnn_models.errors import InputError
-from rayjobs import files
+from rayjobs import console, files
 from rayjobs.evaluation.plan import Plan, open_models
+from rayjobs.reports.disclosure import shown_in
 from rayjobs.reports.findings import training_data_caution
 from rayjobs.runtime import Runtime
 from rayjobs.tables.options import ReadOptions
@@ -42,6 +44,8 @@ def run_evaluation(
     measuring, writing = (
         import_module(f"rayjobs.{package}.{family}") for package in ("evaluation", "reports")
     )
+    with _warnings_of_the_reader() as doubts:
+        measured = measuring.measure(data, stored, out, reading, runtime, plan)
     metrics = {
         "format_version": FORMAT_VERSION,
         "mnnray": __version__,
@@ -49,12 +53,13 @@ def run_evaluation(
         "data": files.absolute(data).rpartition("/")[2],
         "resamples": plan.resamples,
         "seed": plan.seed,
-        **measuring.measure(data, stored, out, reading, runtime, plan),
+        **measured,
     }
-    metrics["cautions"] = [*training_data_caution(metrics), *metrics["cautions"]]
-    metrics["finding"] = " ".join(writing.finding(metrics))
-    for caution in metrics["cautions"]:
+    cautions = [*training_data_caution(metrics), *metrics["cautions"]]
+    for caution in cautions:
         logger.warning(caution)
+    metrics["cautions"] = [shown_in(caution) for caution in (*cautions, *doubts)]
+    metrics["finding"] = " ".join(writing.finding(metrics))
 
     # The page sees only what metrics.json holds, so it cannot show a count that was withheld there.
     report = writing.report_page(metrics)
@@ -68,3 +73,14 @@ def run_evaluation(
         "metrics": metrics_path,
         "report": report_path,
     }
+
+
+@contextmanager
+def _warnings_of_the_reader() -> Iterator[list[str]]:
+    """Whoever reads the report must also hear that, say, the times seem to be in another unit."""
+    reader, listener = logging.getLogger("rayjobs.tables"), console.Warnings(show=False)
+    reader.addHandler(listener)
+    try:
+        yield listener.messages
+    finally:
+        reader.removeHandler(listener)

@@ -11,7 +11,7 @@ from rayjobs import files
 from rayjobs.models import Family, StoredModel, open_model
 from rayjobs.reports.disclosure import shown
 
-_FLAGS_OF = {"survival": ("horizons", "by", "folds", "repeats"), "screening": ("blackout",)}
+_FLAGS_OF = {"survival": ("horizons", "time_unit", "by", "folds", "repeats"), "screening": ("blackout",)}
 _RESERVED_NAMES = ("prevalence by age", "last result")
 
 
@@ -22,6 +22,7 @@ class Plan:
     resamples: int = 200
     seed: int = 0
     horizons: str | None = None
+    time_unit: str | None = None
     by: tuple[str, ...] | None = None
     folds: int | None = None
     repeats: int | None = None
@@ -29,7 +30,7 @@ class Plan:
 
     def check(self, family: Family) -> None:
         for other, flags in _FLAGS_OF.items():
-            given = [f"--{flag}" for flag in flags if getattr(self, flag) is not None]
+            given = [f"--{flag.replace('_', '-')}" for flag in flags if getattr(self, flag) is not None]
             if given and other != family:
                 raise InputError(f"Leave out {', '.join(given)}: for {other} models only, and not {family}.")
         if self.repeats is not None and self.folds is None:

@@ -44,6 +44,8 @@ def measure(
     if reading.people is not None:
         raise InputError("--people applies to exam tables, and these are survival models.")
     columns = shared_outcome(models)
+    if columns.start and plan.time_unit not in (None, "years"):
+        raise InputError("These models work their times out from dates, in years. Leave out --time-unit.")
     study = _read_study(data, models, columns, reading, plan)
     tasks = [(name, column) for name in models for column in (None, *study.groups)]
     done = dict(zip(tasks, runtime.map(measure_part, tasks, study, label="Evaluating"), strict=True))
@@ -71,6 +73,7 @@ def measure(
     features = {each["name"]: each for result in results.values() for each in result["cohort"]["features"]}
     return {
         "columns": {flag.removeprefix("--"): name for flag, name in columns.roles().items()},
+        "time_unit": "years" if columns.start else plan.time_unit,
         "causes": first["causes"],
         "start": first["start"],
         "cautions": _cautions(results),
@@ -159,10 +162,10 @@ def _read_study(
     cohort, _, groups = next(iter(tables.values()))
     if len(np.unique(cohort.person)) < max(SMALLEST_COUNT, plan.folds or 0):
         raise InputError(f"{data} holds too few people to evaluate a model on. Give more.")
-    labels = {
-        name: label_groups(name, values, cohort.person)
-        for name, values in (groups or default_groups(cohort.features)).items()
-    }
+    if not groups:
+        features = pd.concat([table.cohort.features for table in tables.values()], axis=1)
+        groups = default_groups(features.loc[:, ~features.columns.duplicated()])
+    labels = {name: label_groups(name, values, cohort.person) for name, values in groups.items()}
     return Study(models, cohorts, labels, horizons or evaluation.default_horizons(cohort), plan)
 
 
@@ -194,7 +197,7 @@ def _cautions(results: dict[str, Json]) -> list[str]:
     owners: dict[str, list[str]] = {}
     for name, result in results.items():
         for caution in result["cautions"]:
-            owners.setdefault(withhold.caution(caution), []).append(name)
+            owners.setdefault(caution, []).append(name)
     cautions = [
         text if len(names) == len(results) else f"{listed(names)}: {text}" for text, names in owners.items()
     ]

@@ -1,6 +1,5 @@
 """What may be published of a survival evaluation. A key that is not named here does not get out."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ def cohort(summary: Json) -> Json:
         "people": summary["people"],
         "censored": censored,
         "events": dict(zip(summary["events"], events, strict=True)),
-        "median_follow_up": float(significant(summary["follow_up"]["median"])),
+        "median_time": float(significant(summary["follow_up"]["median"])),
         "features": [_feature(feature, summary["rows"]) for feature in summary["features"]],
     }
 
@@ -78,10 +77,6 @@ def subgroups(levels: list[Json]) -> list[Json]:
         for cause in across:
             _withhold_across_levels(levels, published, place, cause)
     return published
-
-
-def caution(text: str) -> str:
-    return re.sub(rf"(?<=: )[1-{SMALLEST_COUNT - 1}](?= row)", f"fewer than {SMALLEST_COUNT}", text)
 
 
 def _withhold_across_levels(levels: list[Json], published: list[Json], place: int, cause: str) -> None:

@@ -132,7 +132,7 @@ def as_log(axes: "Axes", which: Literal["x", "y"]) -> None:
     steps = (1,) if high > 300 * low else (1, 2, 5) if high > 5 * low else (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8)
     axis.set_major_locator(LogLocator(subs=steps, numticks=7))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(lambda value, _: f"{value:g}")
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
 
 
 def bounds(estimates: Iterable[dict[str, Any] | None]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Small counts can point to a person, so they leave the program as None, as does whatever rests on them."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -22,6 +23,8 @@ def shown(count: int) -> int | None:
 
 def shown_parts(counts: Sequence[int] | np.ndarray) -> list[int | None]:
     """Counts whose total is public. Enough are withheld that subtraction recovers no small one."""
+    if is_small(sum(counts)):  # even the zeros would say where those few are
+        return [None] * len(counts)
     hidden: list[int] = []
     for place in sorted(np.flatnonzero(counts).tolist(), key=lambda place: counts[place]):
         revealing = len(hidden) == 1 or is_small(sum(counts[other] for other in hidden))
@@ -34,6 +37,11 @@ def shown_parts(counts: Sequence[int] | np.ndarray) -> list[int | None]:
 def shown_named(counts: Mapping[str, int]) -> dict[str, int | None]:
     """`shown_parts`, for counts that have names."""
     return dict(zip(counts, shown_parts(list(counts.values())), strict=True))
+
+
+def shown_in(warning: str) -> str:
+    """A warning of the form "Column age: 3 rows ...", without the count if that is small."""
+    return re.sub(rf"(?<=: )[1-{SMALLEST_COUNT - 1}](?= )", f"fewer than {SMALLEST_COUNT}", warning)
 
 
 def shown_cells(counts: np.ndarray) -> list:

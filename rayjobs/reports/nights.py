@@ -32,7 +32,8 @@ def nights_page(status: dict[str, Any]) -> str:
         "Runs": [
             _run_table(records),
             page.note(
-                disclosure.RULE + " The exact counts are in the output of “mnnray store status --json”."
+                disclosure.RULE
+                + f" The last {_LISTED_RUNS} runs are listed; --json gives every run and count."
             ),
         ],
     }
@@ -89,7 +90,7 @@ def _draw_trends(nights: list[Record], figure: "Figure") -> None:
             axes.plot(versions, charts.floats(values), label=name, clip_on=False, **style)
         for night in nights:
             if night["warnings"]:
-                axes.axvline(night["version"], color=charts.INK, linestyle=":", linewidth=1)
+                axes.axvline(night["version"], color=charts.INK, linestyle=":", linewidth=1, ymax=0.85)
         axes.set(
             title=title, xlabel="Store version", ylabel=unit, xlim=(versions[0] - 0.5, versions[-1] + 0.5)
         )
@@ -141,7 +142,9 @@ def _risk_section(records: list[Record]) -> list[page.Html]:
         axes.margins(x=0.01, y=0.12)
         charts.as_counts(axes.yaxis)
 
-    caption = f"For an exam at a horizon of {risk['horizon']} years after each woman's last one."
+    caption = (
+        f"For an exam {risk['horizon']} year{'s' * (risk['horizon'] != '1')} after each woman's last one."
+    )
     return [page.figure(draw, "The spread of risk", caption)]
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from rayjobs.reports import findings, page, survival_charts, survival_tables, tripod, wording
 from rayjobs.reports.findings import Metrics, is_above, is_below
-from rayjobs.reports.survival_charts import cause_in_words, in_years, supported, time_in_words
+from rayjobs.reports.survival_charts import cause_in_words, supported, time_in_words
 from rayjobs.reports.wording import count, decimals, percent
 
 MOST_CAUSES_IN_FINDING = 3
@@ -47,24 +47,29 @@ def report_page(metrics: Metrics) -> str:
 def _cohort_in_words(metrics: Metrics) -> str:
     cohort = metrics["cohort"]
     rows = "" if cohort["rows"] == cohort["people"] else f"{cohort['rows']:,} rows from "
-    events = "; ".join(f"{cause_in_words(cause)}: {count(size)}" for cause, size in cohort["events"].items())
-    return f"The data hold {rows}{cohort['people']:,} people (events of {events})."
+    events = wording.listed(
+        f"{cause_in_words(cause)} ({count(size)})" for cause, size in cohort["events"].items()
+    )
+    return f"The data hold {rows}{cohort['people']:,} people, and these events: {events}."
 
 
 def _cause_in_words(metrics: Metrics, model: Metrics, horizon: Metrics, cause: str) -> str:
     figures = horizon["causes"][cause]
     subject = f"{cause_in_words(cause)} by {time_in_words(metrics, horizon['horizon'])}"
-    ratio, concordance = figures["observed_over_predicted"], figures["concordance"]
-    if ratio is None or not wording.has_interval(ratio) or not figures["observed"]["value"]:
+    observed, ratio, concordance = (
+        figures[key] for key in ("observed", "observed_over_predicted", "concordance")
+    )
+    if ratio is None or not wording.has_interval(ratio) or not observed["value"]:
         return f"Events are too few to judge the risk of {subject}."
-    reading = "too low" if is_above(ratio, 1) else "too high" if is_below(ratio, 1) else "in line with it"
+    reading = "below" if is_above(ratio, 1) else "above" if is_below(ratio, 1) else "in line with"
     ranking = ""
     if wording.has_interval(concordance):
-        ranking = f"; concordance is {concordance['value']:.2f}"
+        ranking = f"; its concordance is {concordance['value']:.2f}"
         ranking += "" if is_above(concordance, 0.5) else ", which is not shown to beat chance"
     return (
-        f"For {subject}, {percent(figures['observed']['value'])} was observed and {model['name']} predicts "
-        f"{percent(figures['predicted']['value'])}, which is {reading}{ranking}."
+        f"For {subject}, {model['name']} predicts {percent(figures['predicted']['value'])}, {reading} the "
+        f"observed {percent(observed['value'])} (95% interval "
+        f"{wording.interval(observed, percent)}){ranking}."
     )
 
 
@@ -82,13 +87,11 @@ def _validation_in_words(metrics: Metrics) -> list[str]:
 
 def _cohort(metrics: Metrics) -> list[page.Html]:
     cohort, columns = metrics["cohort"], metrics["columns"]
-    unit = (
-        "years" if in_years(metrics) else f"in the unit of column “{columns['time']}”, as are all times here"
-    )
+    unit = metrics["time_unit"] or f"in the unit of column “{columns['time']}”, as are all times here"
     sentences = [
         _cohort_in_words(metrics),
         f"Censored: {count(cohort['censored'])}.",
-        f"The median follow-up is {cohort['median_follow_up']:g} {unit}.",
+        f"The median time to an event or censoring is {cohort['median_time']:g} {unit}.",
     ]
     if "weight" in columns:
         sentences.append(f"Estimates are weighted by column “{columns['weight']}”; counts are not.")
@@ -103,8 +106,8 @@ def _cohort(metrics: Metrics) -> list[page.Html]:
 def _incidence(metrics: Metrics) -> list[page.Html]:
     caption = (
         "Observed is the Aalen-Johansen cumulative incidence, which allows for competing causes and so lies "
-        "below 1 - Kaplan-Meier. A point is left out where fewer than 5 events separate it from the one "
-        "before."
+        "below one minus Kaplan-Meier. A point is left out where fewer than 5 events separate it from the "
+        "one before."
     )
     drawing = partial(survival_charts.incidence, metrics)
     figures = (
@@ -201,7 +204,7 @@ def _tripod_facts(metrics: Metrics) -> dict[str, str]:
     horizons = wording.listed(f"{each['horizon']:g}" for each in models[0]["horizons"])
     duration = (
         f"years from “{columns['start']}” to “{columns['end']}”"
-        if in_years(metrics)
+        if "start" in columns
         else f"“{columns['time']}”"
     )
     incomplete = [feature["name"] for feature in cohort["features"] if feature["missing"] != 0]
@@ -214,6 +217,8 @@ def _tripod_facts(metrics: Metrics) -> dict[str, str]:
         "missing values too, being missing is an input of its own."
         if incomplete
         else "No predictor has a missing value.",
+        "12d, 23b": "Measured only for the columns in the section on subgroups: give --by the centre's "
+        "column.",
         "12e": "Brier score and its integral, concordance, and calibration against Aalen-Johansen, for each "
         "cause. They assume that censoring depends on neither the features nor the outcome.",
         "12f, 24": "None: the models are judged as they were trained.",

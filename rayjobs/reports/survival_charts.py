@@ -16,13 +16,10 @@ if TYPE_CHECKING:
 MOST_FEATURES = 15
 
 
-def in_years(metrics: Metrics) -> bool:
-    """The unit is known only where mnnray worked the times out from dates."""
-    return "start" in metrics["columns"]
-
-
 def time_in_words(metrics: Metrics, time: float) -> str:
-    return f"{time:g} year{'s' * (time != 1)}" if in_years(metrics) else f"time {time:g}"
+    if not (unit := metrics["time_unit"]):
+        return f"time {time:g}"
+    return f"{time:g} {unit.removesuffix('s') if time == 1 else unit}"
 
 
 def cause_in_words(cause: str) -> str:
@@ -82,7 +79,7 @@ def calibration(metrics: Metrics, figure: "Figure") -> None:
                 observed, lower, upper = charts.bounds(each["observed"] for each in bins)
                 axes.vlines(predicted, lower, upper, color=style["color"], linewidth=0.9)
                 axes.plot(predicted, observed, label=charts.label(model["name"]), **style)
-        axes.set_title(f"{_title(cause)}, {time_in_words(metrics, horizon['horizon'])}")
+        axes.set_title(_title_at(metrics, cause, horizon["horizon"], ", "))
         axes.set(xlabel="Predicted risk", ylabel="Observed incidence")
         if axes.lines:
             charts.diagonal(axes)
@@ -92,29 +89,31 @@ def calibration(metrics: Metrics, figure: "Figure") -> None:
 
 
 def hazard_ratios(metrics: Metrics, feature: str, figure: "Figure") -> None:
-    found = [
-        (index, model["name"], ratios)
+    found = {
+        index: ratios
         for index, model in enumerate(metrics["models"])
         for ratios in model["hazard_ratios"]
         if ratios["feature"] == feature
-    ]
-    first = found[0][2]
+    }
+    first = next(iter(found.values()))
     cells = list(product(metrics["causes"], _spread(range(len(first["times"])), 2)))
+    drawn: dict[str, Axes] = {}
     for axes, (cause, place) in zip(charts.panels(figure, len(cells), 4, height=2.2), cells, strict=True):
         observed = charts.floats(first["causes"][cause]["observed"][place])
-        axes.set_title(f"{_title(cause)}\n{time_in_words(metrics, first['times'][place])}")
-        axes.set(
-            xlabel=charts.label(feature), ylabel="" if axes is not figure.axes[0] else "Ratio (log scale)"
-        )
+        axes.set(title=_title_at(metrics, cause, first["times"][place], "\n"), xlabel=charts.label(feature))
         if not np.isfinite(observed).any():
             charts.say_empty(axes)
             continue
+        if drawn.setdefault(cause, axes) is not axes:  # so that a cause's two times compare by eye
+            axes.sharey(drawn[cause])
         axes.axhline(1, color=charts.GREY, linewidth=0.8)
         axes.plot(first["centres"], observed, ".", color=charts.INK, label="Observed", zorder=3)
-        for index, name, ratios in found:
-            predicted = charts.floats(ratios["causes"][cause]["predicted"][place])
-            axes.plot(ratios["centres"], predicted, label=charts.label(name), **charts.line_style(index))
-        axes.locator_params(axis="x", nbins=4)
+        for index, ratios in found.items():
+            style = charts.line_style(index, label=charts.label(metrics["models"][index]["name"]))
+            _line(axes, ratios["centres"], ratios["causes"][cause]["predicted"][place], **style)
+        axes.locator_params(axis="x", nbins=5)
+    for axes in drawn.values():
+        axes.set_ylabel("Ratio (log scale)")
         charts.as_log(axes, "y")
     charts.legend(figure)
 
@@ -174,8 +173,12 @@ def _title(cause: str) -> str:
     return charts.label(f"Cause {cause}" if cause.isdigit() else cause)
 
 
+def _title_at(metrics: Metrics, cause: str, time: float, separator: str) -> str:
+    return f"{_title(cause)}{separator}by {charts.label(time_in_words(metrics, time))}"
+
+
 def _by_cause(metrics: Metrics, figure: "Figure") -> Iterator[tuple["Axes", str]]:
-    unit = "years" if in_years(metrics) else f"as in column “{charts.label(metrics['columns']['time'])}”"
+    unit = charts.label(metrics["time_unit"] or f"unit of “{metrics['columns']['time']}”")
     for axes, cause in zip(charts.panels(figure, len(metrics["causes"])), metrics["causes"], strict=True):
         axes.set(title=_title(cause), xlabel=f"Time ({unit})")
         yield axes, cause

@@ -51,7 +51,7 @@ def comparison(metrics: Metrics) -> list[page.Html]:
 
 def features(cohort: Metrics) -> page.Html:
     def with_share(size: int | None) -> str:
-        return f"{size:,} ({percent(size / cohort['rows'])})" if size else count(size)
+        return f"{size:,}\N{NO-BREAK SPACE}({percent(size / cohort['rows'])})" if size else count(size)
 
     def values(feature: Metrics) -> str:
         if feature["quartiles"]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from rayjobs.reports import page
+from rayjobs.reports.disclosure import SMALLEST_COUNT
 
 WITHHELD = "withheld"
 NO_VALUE = "\N{EN DASH}"
@@ -17,7 +18,7 @@ def count(value: int | None) -> str:
 
 def counted(value: int | None, singular: str, plural: str = "") -> str:
     noun = singular if value == 1 else plural or f"{singular}s"
-    return f"a withheld number of {noun}" if value is None else f"{value:,} {noun}"
+    return f"fewer than {SMALLEST_COUNT} {noun}" if value is None else f"{value:,} {noun}"
 
 
 def percent(share: float) -> str:

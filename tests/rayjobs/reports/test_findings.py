@@ -1,0 +1,37 @@
+import pytest
+
+from rayjobs.reports.findings import training_data_caution, verdict
+
+
+def compared(upper_limits, evaluated_on="other data"):
+    """Model a has the lowest loss. These are the upper limits of its paired differences from the others."""
+    gaps = {name: {"value": -0.1, "lower": -0.2, "upper": upper} for name, upper in upper_limits.items()}
+    models = [{"name": name, "loss": {"value": 0.6}, "evaluated_on": evaluated_on} for name in gaps]
+    models.append({"name": "a", "loss": {"value": 0.5}, "loss_minus": gaps, "evaluated_on": "other data"})
+    return {"family": "screening", "models": models}
+
+
+def sentence(metrics):
+    return " ".join(verdict(metrics, metrics["models"], "loss", "loss"))
+
+
+def test_a_winner_beats_every_rival():
+    assert "Model a predicts best" in sentence(compared({"b": -0.01, "c": -0.001}))
+
+
+@pytest.mark.parametrize("upper", [0.0, 0.01, None])
+def test_one_unbeaten_rival_means_no_winner(upper):
+    said = sentence(compared({"b": -0.01, "c": upper}))
+    assert "best" not in said
+    assert said.endswith("cannot tell it apart from c.")
+
+
+@pytest.mark.parametrize("seen", ["training data", "probably training data"])
+def test_training_data_name_no_winner(seen):
+    metrics = compared({"b": -0.01}, seen)
+    assert "best" not in sentence(metrics)
+    assert "b was trained on" in training_data_caution(metrics)[0]
+
+
+def test_a_model_alone_wins_nothing():
+    assert sentence(compared({})) == "The loss of a is 0.5000; lower is better."
