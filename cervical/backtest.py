@@ -17,7 +17,7 @@ from cervical.thresholds import AGE_BANDS, age_band, matthews
 from mnn_models.errors import InputError
 
 BASELINES = ("prevalence by age", "last result")
-_EARLIER_RESULTS = 2
+EARLIER_RESULTS = 2
 _GROUP_SEED = 1991
 _CELLS = (GROUPS, len(BIN_AGES), baselines.NO_RESULT + 1, 3)
 
@@ -40,7 +40,7 @@ def tally_backtest(
 ) -> Tally:
     """Forecast each woman's third result and every later one, from her exams before the blackout."""
     blackout = days_of_months(blackout_months)
-    exams = target_exams(histories, blackout, _EARLIER_RESULTS)
+    exams = target_exams(histories, blackout, EARLIER_RESULTS)
     ages = histories.age[exams]
     cases = Cases(
         group=histories.folds(GROUPS, _GROUP_SEED)[histories.woman[exams]],
@@ -121,9 +121,9 @@ def summarise_backtest(
 
 def _counts(histories: Histories, exams: np.ndarray) -> Counter[str]:
     graded = baselines.graded(histories).counts
-    first_two = int(np.minimum(graded, _EARLIER_RESULTS).sum())
+    first_two = int(np.minimum(graded, EARLIER_RESULTS).sum())
     later = np.cumsum(histories.result <= HIGH) - (np.cumsum(graded) - graded)[histories.woman]
-    triggered = int(np.count_nonzero(triggered_by_hpv(histories) & (later > _EARLIER_RESULTS)))
+    triggered = int(np.count_nonzero(triggered_by_hpv(histories) & (later > EARLIER_RESULTS)))
     return Counter(
         women=len(np.unique(histories.woman[exams])),
         first_two=first_two,

@@ -19,7 +19,7 @@ from mnn_models.errors import FitError
 from mnn_models.model import Run, Saved
 
 _FIRST_AGE, _SLOTS_A_YEAR, _MOST_SLOTS = 16, 4, 321
-_THETAS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.5, 7.0, 10.0)
+_THETAS = (0.5, 1.0, 1.5, 2.0, 3.0, 4.5, 7.0, 10.0, 15.0)
 _UNTUNED_THETA = 2.0
 _THETA_SHARE = 0.2
 _MOST_THETA_TARGETS = 10_000

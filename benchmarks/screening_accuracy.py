@@ -1,0 +1,126 @@
+"""The seven screening models at their default settings, on simulated programmes.
+
+    python benchmarks/screening_accuracy.py [--settings slow,heterogeneous] [--kinds hmm,mf] [--women 100000]
+    python benchmarks/screening_accuracy.py --part training [--women 1700000]
+
+The first back-tests each on other women, with no blackout. The second times `mnnray train --no-ray` on one
+Parquet file, reading included, and gives its peak memory. Either exits with 1 if a target is missed.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from cervical.backtest import BASELINES, EARLIER_RESULTS, summarise_backtest, tally_backtest
+from cervical.histories import Histories
+from cervical.kinds import KINDS
+from cervical.multinomial import log_losses
+from cervical.simulate import SETTINGS, as_exams, simulate_screening
+from cervical.simulate.truth import true_forecast
+from cervical.targets import target_exams
+from mnn_models.model import Run
+from rayjobs.models import model_class
+
+LEAST_GAIN = {"hmm": 0.95, "history-mnn": 0.90, "boosting": 0.80, "forest": 0.80, "logistic": 0.60}
+MOST_SECONDS, MOST_GIGABYTES = 600, 6
+
+
+def simulated(women: int, seed: int, setting: str) -> Histories:
+    return Histories.from_exams(as_exams(simulate_screening(women, seed, setting)))
+
+
+def true_log_loss(setting: str, histories: Histories) -> float:
+    """Of the model that drew the data, which is also told the type of the exam that it forecasts."""
+    exams = target_exams(histories, earlier_results=EARLIER_RESULTS)
+    ages, types = histories.age[exams, None], histories.exam_type[exams, None]
+    forecast = true_forecast(setting, histories.prefixes(exams), ages, types)[:, 0]
+    return float(log_losses(forecast, histories.result[exams]).mean())
+
+
+def accuracy(setting: str, kinds: list[str], women: int, tested: int, seed: int) -> list[str]:
+    """Print one table, and return the targets that it misses."""
+    training, test = simulated(women, seed, setting), simulated(tested, seed + 1, setting)
+    classes = map(model_class, kinds)
+    models = [kind.fit(training, kind.settings_type(), Run(seed=seed)) for kind in classes]
+    summary = summarise_backtest(tally_backtest(models, test, blackout_months=0), kinds)
+    rows = {row["name"]: row for row in summary["models"]}
+    loss = {name: row["log_loss"]["value"] for name, row in rows.items()}
+    prevalence = loss[BASELINES[0]]
+    truth = true_log_loss(setting, test) if SETTINGS[setting].is_markov else np.nan
+    best = min(loss, key=loss.get)
+
+    print(f"\n{setting}: {women:,} women fitted, {summary['forecasts']:,} results of others forecast")
+    print(f"true model's log loss: {truth:.4f}\n" if np.isfinite(truth) else "")
+    print(f"| Model | Log loss | Minus {best} (95%) | Share of true gain | High: predicted/observed | MCC |")
+    print("|---|---|---|---|---|---|")
+    misses = []
+    for name, row in rows.items():
+        gain = (prevalence - loss[name]) / (prevalence - truth)
+        high = row["predicted_over_observed"]["high"]["value"]
+        behind = "" if name == best else "{lower:.4f} to {upper:.4f}".format(**row["log_loss_minus"][best])
+        share = f"{gain:.1%}" if np.isfinite(gain) else ""
+        mcc = row["mcc"]["all"]["value"]
+        print(f"| {name} | {loss[name]:.4f} | {behind} | {share} | {high:.2f} | {mcc:.3f} |", flush=True)
+        if name in kinds:
+            checks = {
+                "does not beat prevalence by age": loss[name] >= prevalence,
+                "has predicted over observed outside 0.9 to 1.1": not 0.9 <= high <= 1.1,
+                "has too little of the true gain": gain < LEAST_GAIN.get(name, 0),
+                "is not the best": name == "history-mnn" and np.isnan(truth) and name != best,
+            }
+            misses += [f"{setting}: {name} {miss}" for miss, failed in checks.items() if failed]
+    return misses
+
+
+def training(kinds: list[str], women: int, seed: int) -> list[str]:
+    mnnray = [sys.executable, "-m", "rayjobs"]
+    misses = []
+    with tempfile.TemporaryDirectory() as folder:
+        data = str(Path(folder, "exams.parquet"))
+        simulate = ["simulate", "screening", "--rows", str(women), "--seed", str(seed), "--out", data]
+        subprocess.run([*mnnray, *simulate], check=True, capture_output=True)
+        print(f"| Kind, {women:,} women | Wall seconds | CPU seconds | Peak GB |\n|---|---|---|---|")
+        for kind in kinds:
+            command = [*mnnray, "train", data, "--model", kind, "--out", str(Path(folder, kind)), "--no-ray"]
+            start = time.perf_counter()
+            with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stderr=log) as process:
+                _, status, usage = os.wait4(process.pid, 0)
+                if status:
+                    log.seek(0)
+                    sys.exit(f"Training {kind} failed:\n{log.read()}")
+            seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+            cpu = usage.ru_utime + usage.ru_stime
+            print(f"| {kind} | {seconds:.0f} | {cpu:.0f} | {gigabytes:.1f} |", flush=True)
+            if seconds > MOST_SECONDS or gigabytes > MOST_GIGABYTES:
+                misses.append(f"{kind} takes over {MOST_SECONDS} s or {MOST_GIGABYTES} GB")
+    return misses
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--part", choices=("accuracy", "training"), default="accuracy")
+    parser.add_argument("--settings", default="slow,heterogeneous")
+    parser.add_argument("--kinds", default=",".join(KINDS))
+    parser.add_argument("--women", type=int, help="to fit to: 100,000, or 1,700,000 for --part training")
+    parser.add_argument("--tested", type=int, default=50_000, help="women in the back-test")
+    parser.add_argument("--seed", type=int, default=11)
+    options = parser.parse_args()
+    kinds = options.kinds.split(",")
+    if options.part == "training":
+        misses = training(kinds, options.women or 1_700_000, options.seed)
+    else:
+        misses = []
+        for setting in options.settings.split(","):
+            misses += accuracy(setting, kinds, options.women or 100_000, options.tested, options.seed)
+    print("\n" + ("\n".join(f"Missed: {miss}" for miss in misses) or "Every target is met."))
+    sys.exit(bool(misses))
+
+
+if __name__ == "__main__":
+    main()
