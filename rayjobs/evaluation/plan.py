@@ -9,7 +9,7 @@ from typing import Any
 from mnn_models.errors import InputError
 from rayjobs import files
 from rayjobs.models import Family, StoredModel, open_model
-from rayjobs.reports.disclosure import shown
+from rayjobs.reports.disclosure import shown, shown_parts
 
 _FLAGS_OF = {"survival": ("horizons", "time_unit", "by", "folds", "repeats"), "screening": ("blackout",)}
 _RESERVED_NAMES = ("prevalence by age", "last result")
@@ -56,6 +56,12 @@ def open_models(paths: Sequence[str]) -> dict[str, StoredModel]:
     }
 
 
+def shown_events(counts: Mapping[str, Any]) -> dict[str, int | None]:
+    """A cohort's events by cause. With the censored rows, they add up to a published total."""
+    events = counts.get("events", {})
+    return dict(zip(events, shown_parts([counts.get("censored", 0), *events.values()])[1:], strict=True))
+
+
 def describe_model(model: StoredModel, fingerprint: str, counts: Mapping[str, Any]) -> dict[str, Any]:
     """Where a model came from. `fingerprint` and `counts` are of the data it is being evaluated on."""
     stored = model.description
@@ -73,6 +79,6 @@ def describe_model(model: StoredModel, fingerprint: str, counts: Mapping[str, An
         "training": {
             key: shown(training[key]) for key in ("rows", "people", "women", "exams") if key in training
         }
-        | {"events": {cause: shown(count) for cause, count in training.get("events", {}).items()}},
+        | {"events": shown_events(training)},
         **{key: stored.get(key) for key in ("settings", "seed", "tuning", "refitted_from", "libraries")},
     }

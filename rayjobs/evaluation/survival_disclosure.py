@@ -6,6 +6,7 @@ import numpy as np
 
 from mnn_models.cohort import Cohort
 from rayjobs.evaluation.groups import RARE
+from rayjobs.evaluation.plan import shown_events
 from rayjobs.reports.disclosure import SMALLEST_COUNT, is_small, shown, shown_parts
 from rayjobs.reports.wording import significant
 
@@ -18,12 +19,11 @@ _CURVES_FROM_EVENTS = ("observed", "observed_lower", "observed_upper", "brier", 
 
 def cohort(summary: Json) -> Json:
     """Without the longest follow-up, which is one person's."""
-    censored, *events = shown_parts([summary["censored"], *summary["events"].values()])
     return {
         "rows": summary["rows"],
         "people": summary["people"],
-        "censored": censored,
-        "events": dict(zip(summary["events"], events, strict=True)),
+        "censored": shown_parts([summary["censored"], *summary["events"].values()])[0],
+        "events": shown_events(summary),
         "median_time": float(significant(summary["follow_up"]["median"])),
         "features": [_feature(feature, summary["rows"]) for feature in summary["features"]],
     }
@@ -43,12 +43,18 @@ def results(result: Json, evaluated: Cohort) -> Json:
     def by_cause(values: Json) -> Json:
         return {cause: None if cause in scarce else value for cause, value in values.items()}
 
+    horizons = list(map(_horizon, result["horizons"]))
+    for cause, total in shown_events(result["cohort"]).items():
+        for horizon in horizons:
+            if total is None and horizon["supported"]:  # a late horizon's count would be that total
+                horizon["causes"][cause]["events"] = None
+
     return {
         "log_loss": result["log_loss"],
         "integrated_brier": brier["mean"] if enough else None,
         "integrated_brier_by_cause": by_cause(brier["causes"]) if enough else None,
         "integrated_until": brier["until"] if enough else None,
-        "horizons": list(map(_horizon, result["horizons"])),
+        "horizons": horizons,
         "curves": _curves(result["curves"], events) if brier else None,
         "importance": [
             {"feature": each["feature"], "brier_increase": by_cause(each["brier_increase"])}

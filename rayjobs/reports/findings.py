@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rayjobs.reports import page, wording
+from rayjobs.reports import disclosure, page, wording
 
 Metrics = dict[str, Any]
 Estimate = Mapping[str, Any]
@@ -57,7 +57,8 @@ def verdict(metrics: Metrics, models: list[Metrics], score: str, measure: str) -
     value = f"{best[score]['value']:.4f}"
     rivals = [model["name"] for model in models if model is not best]
     if not rivals:
-        return [f"The {measure} of {best['name']} is {value}; lower is better."]
+        where = " on its own training data" * trained_here(metrics)
+        return [f"The {measure} of {best['name']} is {value}{where}; lower is better."]
     lead = f"Model {best['name']} has the lowest {measure} ({value})"
     if trained_here(metrics):
         return [f"{lead}, but training data cannot show which model is better."]
@@ -82,7 +83,7 @@ def _signed(difference: float) -> str:
 
 def opening(metrics: Metrics, comparison: list[page.Html]) -> list[page.Html]:
     finding = page.tag("p", metrics["finding"], class_="finding")
-    return [finding, *map(page.caution, metrics["cautions"]), *comparison]
+    return [finding, *map(page.caution, metrics["cautions"]), *comparison, page.note(disclosure.RULE)]
 
 
 def byline(metrics: Metrics) -> str:

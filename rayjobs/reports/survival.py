@@ -4,8 +4,8 @@ from functools import partial
 
 from rayjobs.reports import findings, page, survival_charts, survival_tables, tripod, wording
 from rayjobs.reports.findings import Metrics, is_above, is_below
-from rayjobs.reports.survival_charts import cause_in_words, supported, time_in_words
-from rayjobs.reports.wording import count, decimals, percent
+from rayjobs.reports.survival_charts import supported, time_in_words
+from rayjobs.reports.wording import cause_in_words, count, decimals, percent
 
 MOST_CAUSES_IN_FINDING = 3
 MOST_RATIO_FEATURES = 6

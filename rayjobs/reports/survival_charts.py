@@ -22,10 +22,6 @@ def time_in_words(metrics: Metrics, time: float) -> str:
     return f"{time:g} {unit.removesuffix('s') if time == 1 else unit}"
 
 
-def cause_in_words(cause: str) -> str:
-    return f"cause {cause}" if cause.isdigit() else cause
-
-
 def supported(metrics: Metrics) -> list[int]:
     """The places of the horizons that the whole cohort can judge."""
     return [place for place, each in enumerate(metrics["models"][0]["horizons"]) if each["supported"]]

@@ -2,8 +2,8 @@
 
 from rayjobs.reports import findings, page, wording
 from rayjobs.reports.findings import Metrics
-from rayjobs.reports.survival_charts import cause_in_words, subgroup_figures, supported, time_in_words
-from rayjobs.reports.wording import count, decimals, estimate, percent
+from rayjobs.reports.survival_charts import subgroup_figures, supported, time_in_words
+from rayjobs.reports.wording import cause_in_words, count, decimals, estimate, percent
 
 MOST_LEVELS, MOST_CAUSES = 12, 3
 _FIGURES = ["Events", "Predicted", "Observed", "Brier score", "Concordance"]
@@ -92,7 +92,8 @@ def subgroups(metrics: Metrics, column: str) -> page.Html:
     rows = [
         [
             cause,
-            f"{level['level']} (rows: {count(level['rows'])})",
+            level["level"],
+            count(level["rows"]),
             model["name"],
             *_figures(subgroup_figures(model["subgroups"][column][number], place, cause)),
         ]
@@ -100,7 +101,9 @@ def subgroups(metrics: Metrics, column: str) -> page.Html:
         for number, level in enumerate(models[0]["subgroups"][column])
         for model in models
     ]
-    return page.table(["Cause", column, "Model", *_FIGURES], _without_repeats(rows, 2), text_columns=3)
+    return page.table(
+        ["Cause", column, "Rows", "Model", *_FIGURES], _without_repeats(rows, 3), text_columns=4
+    )
 
 
 def validation(metrics: Metrics) -> list[page.Html]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rayjobs.reports import disclosure, page, wording
+from rayjobs.reports import page, wording
 from rayjobs.reports.findings import Metrics
 
 ITEMS = {
@@ -57,7 +57,6 @@ def checklist(metrics: Metrics, facts: dict[str, str]) -> list[page.Html]:
     return [
         page.paragraph("A start on the checklist. This page does not make a study compliant with it."),
         page.table(["Item", "Topic", "What is known"], rows, text_columns=3),
-        page.note(disclosure.RULE),
     ]
 
 
@@ -95,6 +94,9 @@ def _development(model: Metrics) -> str:
 def _overlap(model: Metrics) -> str:
     training = model["training"]
     sizes = [f"{wording.count(count)} {name}" for name, count in training.items() if name != "events"]
-    sizes += [f"{wording.count(count)} events of {cause}" for cause, count in training["events"].items()]
+    sizes += [
+        f"{wording.count(count)} events of {wording.cause_in_words(cause)}"
+        for cause, count in training["events"].items()
+    ]
     trained = f"trained on {', '.join(sizes)}" if sizes else "has no record of its training data"
     return f"{model['name']} {trained}; {_DATA_SEEN[model['evaluated_on']]}."

@@ -54,6 +54,10 @@ def estimate(found: Mapping[str, Any] | None, spell: Format) -> str:
     return page.join([number(found["value"], spell), " ", bounds])
 
 
+def cause_in_words(cause: str) -> str:
+    return f"cause {cause}" if cause.isdigit() else cause
+
+
 def listed(names: Iterable[str]) -> str:
     *first, last = names
     return f"{', '.join(first)} and {last}" if first else last

@@ -40,7 +40,7 @@ def registry(rows, seed):
 def train(folder, name, **changes):
     request = training.Request(
         data=str(folder / "train.csv"),
-        kind="lasso-qr",
+        kind="cox",
         out=str(folder / name),
         columns=COLUMNS.model_copy(update=changes),
     )
@@ -134,6 +134,9 @@ def test_a_cause_with_three_events_shows_nothing_observed(folder, tmp_path):
     figures = model["horizons"][0]["causes"]["revision"]
     assert small_counts(rare.metrics) == []
     assert {key for key, value in figures.items() if value} == {"predicted"}
+    # The next smallest part of the total is withheld too, and no horizon's count stands in for it.
+    assert rare.metrics["cohort"]["events"] == {"death": None, "revision": None}
+    assert model["horizons"][0]["causes"]["death"]["events"] is None
     assert not any(model["curves"]["causes"]["revision"]["observed"])
     assert not any(model["hazard_ratios"][0]["causes"]["revision"]["observed"][0])
     assert "Events are too few to judge the risk of revision" in rare.metrics["finding"]
@@ -205,8 +208,6 @@ def test_refusals_come_before_any_work(mnnray, folder, monkeypatch, flags, messa
     model = open_model("full").load()
     StoredModel.of("hmm", true_model("published")).write("screening")
     for role in ("time", "id"):
-        StoredModel.of("lasso-qr", model, columns=COLUMNS.model_dump() | {role: "other"}).write(
-            f"other-{role}"
-        )
+        StoredModel.of("cox", model, columns=COLUMNS.model_dump() | {role: "other"}).write(f"other-{role}")
     ran = mnnray("evaluate", "test.csv", "--model", "full", "--out", "refused", *flags)
     assert (ran.code, message in ran.err, (folder / "refused").exists()) == (2, True, False)
