@@ -124,6 +124,9 @@ class Chunk:
 
     def text(self, name: str) -> pa.Array:
         """(n,) the cells as text, with whole numbers in plain digits whatever their type."""
+        if self.file.value_labels(name):
+            values, of_row = self.distinct(name)
+            return values.take(of_row)
         return self._as_text(name, self.columns[name])
 
     def distinct(self, name: str, labelled: bool = True) -> Distinct:
@@ -133,16 +136,18 @@ class Chunk:
             column = self.columns[name]
             if not pa.types.is_dictionary(column.type):
                 plain = pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64())
-                column = (column if plain else self.text(name)).dictionary_encode()
+                column = (column if plain else self._as_text(name, column)).dictionary_encode()
             values = pc.utf8_trim(self._as_text(name, column.dictionary), PADDING)
             if labels:
-                codes = values.to_pylist()
+                codes = self._without_missing(values).to_pylist()
                 values = pa.array([code and labels.get(label(code), code) for code in codes], pa.string())
-            missing = pc.is_in(pc.utf8_lower(values), pa.array(self.file.mapping.missing))
-            values = pa.concat_arrays([pc.if_else(missing, None, values), pa.nulls(1, pa.string())])
+            values = pa.concat_arrays([self._without_missing(values), pa.nulls(1, pa.string())])
             index = column.indices.cast(pa.int32()).fill_null(len(values) - 1)
             self._distinct[key] = Distinct(values, index.to_numpy())
         return self._distinct[key]
+
+    def _without_missing(self, values: pa.Array) -> pa.Array:
+        return pc.if_else(pc.is_in(pc.utf8_lower(values), pa.array(self.file.mapping.missing)), None, values)
 
     def _as_text(self, name: str, column: pa.Array) -> pa.Array:
         try:

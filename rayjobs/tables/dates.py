@@ -78,7 +78,7 @@ def as_dates(days: np.ndarray) -> pa.Array:
 
 
 def _without_times(chunk: Chunk, name: str) -> Distinct:
-    values, index = chunk.distinct(name, labelled=False)
+    values, index = chunk.distinct(name)
     if not to_mask(pc.greater(pc.binary_length(values), 10)).any():
         return Distinct(values, index)
     days = pc.replace_substring_regex(values, _TIME_OF_DAY, "").dictionary_encode(null_encoding="encode")

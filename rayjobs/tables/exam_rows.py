@@ -12,7 +12,7 @@ from rayjobs.tables.chunks import EMPTY, PADDING, Chunk, to_mask
 from rayjobs.tables.dates import NO_DAY, as_dates, read_days
 from rayjobs.tables.inputs import RAGGED
 from rayjobs.tables.mapping import TableMap
-from rayjobs.tables.people import birth_days_of
+from rayjobs.tables.people import BirthDays
 from rayjobs.tables.problems import Fault
 from rayjobs.tables.values import ABSENT, UNKNOWN, read_answers, read_codes, read_ids
 
@@ -60,7 +60,7 @@ def layouts(mapping: TableMap) -> list[Layout]:
 
 
 def exam_rows(
-    chunk: Chunk, every: Sequence[Layout], people: pa.Table | None, keep_rejects: bool
+    chunk: Chunk, every: Sequence[Layout], people: BirthDays | None, keep_rejects: bool
 ) -> Iterator[ExamRows]:
     def sorted_out(part: Chunk, layout: Layout, columns: dict[str, pa.Array]) -> ExamRows:
         nulls = {field.name: pa.nulls(len(part), field.type) for field in EXAM_SCHEMA}
@@ -111,7 +111,7 @@ def _withdrawals(chunk: Chunk, layout: Layout) -> dict[str, pa.Array]:
     return {"exam_id": ids, "withdrawn": pa.repeat(True, len(chunk))}
 
 
-def _exams(chunk: Chunk, layout: Layout, people: pa.Table | None) -> dict[str, pa.Array]:
+def _exams(chunk: Chunk, layout: Layout, people: BirthDays | None) -> dict[str, pa.Array]:
     names = layout.columns
     women = read_ids(chunk, "person_id")
     chunk.flag("person_id", to_mask(women.is_null()), EMPTY)
@@ -134,11 +134,11 @@ def _exams(chunk: Chunk, layout: Layout, people: pa.Table | None) -> dict[str, p
     return columns
 
 
-def _birth_days(chunk: Chunk, women: pa.Array, people: pa.Table | None) -> np.ndarray:
+def _birth_days(chunk: Chunk, women: pa.Array, people: BirthDays | None) -> np.ndarray:
     own = read_days(chunk, "birth_date", required=people is None)
     if people is None:
         return own
-    listed = birth_days_of(women, people)
+    listed = people.of(women)
     chunk.flag("birth_date", (own != NO_DAY) & (listed != NO_DAY) & (own != listed), _OTHER_BIRTH_DATE)
     birth = np.where(listed == NO_DAY, own, listed)
     if not chunk.file.problems.fatal:  # a refused people file would make every woman seem to lack one

@@ -1,7 +1,7 @@
 """Exam tables, long or wide, as a stream of validated batches."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from rayjobs.tables.inputs import Input
 from rayjobs.tables.limits import check_exams_a_woman
 from rayjobs.tables.mapping import load_map
 from rayjobs.tables.options import ReadOptions
-from rayjobs.tables.people import gather_people
+from rayjobs.tables.people import PEOPLE_FACTS, BirthDays, gather_people
 from rayjobs.tables.problems import Fault, Problems
 
 SHARED_EXAM_ID = Fault(
@@ -66,7 +66,7 @@ def scan_exams(
     mapping = load_map(reading.mapping)
     people = None
     if reading.people:
-        people = gather_people(reading.people, reading, problems)
+        people = BirthDays(gather_people(reading.people, reading, problems))
         problems.fatal = bool(problems)
     every = layouts(mapping)
     names = list(dict.fromkeys(name for layout in every for name in layout.columns.values()))
@@ -75,20 +75,33 @@ def scan_exams(
         # A file of withdrawals needs no other column, so the others are asked for at its first exam.
         only_ids = {"exam_id": _RENAME, "withdrawn": _RENAME}
         lenient = not mapping.wide and all(map(source.has, only_ids))
-        source.require({name: needed.get(name, _RENAME) for name in names if source.has(name)})
+        source.require_once(names)
         source.require(only_ids if lenient else needed)
         source.require_alike(names)
-        source.warn_of_near_misses({} if mapping.wide else _STEMS)
-        for name in filter(source.has, _OPTIONAL if mapping.wide else ()):
-            if name not in names:
-                remedy = f'Say which exam it is for: {name} = "{name}" under [wide.histology], for example.'
-                problems.refuse(source.data, name, Fault("a row holds several exams", remedy))
+        _check_unread(source, names)
         for chunk in source.chunks(names):
             for part in exam_rows(chunk, every, people, keep_rejects):
                 if lenient and not pc.all(part.exams["withdrawn"], min_count=0).as_py():
                     source.require(needed)
                     lenient = False
                 yield part
+
+
+def _check_unread(source: Input, read: Collection[str]) -> None:
+    """Extra columns are ignored, so look for any that the user meant to be read."""
+    mapping = source.mapping
+    if not mapping.wide:
+        source.warn_of_near_misses(_STEMS)
+    unread = {mapping.key(name) for name in source.names()} - {mapping.key(name) for name in read}
+    for name in _OPTIONAL:
+        if mapping.key(name) in unread:
+            remedy = "Say which exam it is for, in the --map file: under [wide.histology], for example."
+            source.problems.refuse(source.data, name, Fault("a row holds several exams", remedy))
+    for name in mapping.columns:
+        if source.has(name) and name not in (*EXAM_SCHEMA.names, *PEOPLE_FACTS):
+            what = f"the map calls it {name}, which an exam table does not have"
+            fault = Fault(what, f"Use one of {', '.join(EXAM_SCHEMA.names)}.")
+            source.problems.refuse(source.data, mapping.columns[name], fault)
 
 
 def _needed(every: Sequence[Layout], source: Input, births_known: bool) -> dict[str, str]:

@@ -57,7 +57,7 @@ class Input:
                 source = _format_of(path)(path, encoding, keys)
                 if len(source.header) > MAX_COLUMNS:
                     raise UnreadableError(
-                        f"{len(source.header):,} columns is past the limit of {MAX_COLUMNS:,}",
+                        f"its columns are past the limit of {MAX_COLUMNS:,}",
                         "Export only the columns that you need, with one row a record.",
                     )
                 self.files.append(TableFile(source, reading, mapping, problems))
@@ -77,7 +77,11 @@ class Input:
                 names = ", ".join(file.spelled(name) for name in absent if remedies[name] == remedy)
                 what = f"no column {names} (its columns are {_listed(file.source.header)})"
                 self.problems.refuse(file.path, None, Fault(what, remedy))
-            for name in filter(file.repeats, remedies):
+        self.require_once(remedies)
+
+    def require_once(self, names: Collection[str]) -> None:
+        for file in self.files:
+            for name in filter(file.repeats, names):
                 fault = Fault("several columns have this name", "Rename or remove all but one.")
                 self.problems.refuse(file.path, file.spelled(name), fault)
 

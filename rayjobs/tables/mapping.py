@@ -34,8 +34,8 @@ class _Section(BaseModel):
 
 
 class _WideExam(_Section):
-    exam_date: str
-    result: str
+    exam_date: str | None = None
+    result: str | None = None
     treated: str | None = None
     exam_id: str | None = None
     withdrawn: str | None = None
@@ -133,7 +133,10 @@ def _overlay(table_map: TableMap, document: _Document, source: str) -> None:
     table_map.missing += tuple(word.strip().lower() for word in document.missing)
     table_map.columns |= {name_key(ours): theirs for ours, theirs in document.columns.items()}
     for wide_type, exam in document.wide.items():
-        table_map.wide[wide_type] = exam.model_dump(exclude_none=True)
+        columns = table_map.wide.setdefault(wide_type, {})
+        columns |= exam.model_dump(exclude_none=True)
+        if not {"exam_date", "result"} <= columns.keys():
+            raise InputError(f"{source}: [wide.{wide_type}] needs both exam_date and result.")
     table_map.exam_types |= _codes(document.exam_types, EXAM_TYPES, source)
     people = document.people.model_dump()
     table_map.people_columns |= people.pop("columns")

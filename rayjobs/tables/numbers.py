@@ -1,5 +1,6 @@
 """Columns of numbers."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -56,31 +57,35 @@ def note_decimal_marks(chunk: Chunk, names: Iterable[str]) -> None:
 
 def read_numbers(chunk: Chunk, name: str, *, required: bool, stray: Fault = NOT_A_NUMBER) -> np.ndarray:
     """(n,) float64, NaN where missing or at fault. Call `note_decimal_marks` on the chunk first."""
-    column = chunk.columns[name]
-    if is_numeric(column.type):
+    column, labelled = chunk.columns[name], _labels_count(chunk, name)
+    if is_numeric(column.type) and not labelled:
         if column.type == pa.float32() or pa.types.is_decimal(column.type):
             column = column.cast(pa.string())  # 13.1 as CSV would have it, not 13.100000381
         numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        numbers = np.where(np.isin(numbers, _missing_numbers(chunk)), np.nan, numbers)
         missing = np.isnan(numbers)
     else:
-        distinct = chunk.distinct(name, labelled=False)
+        distinct = chunk.distinct(name, labelled)
         values, unclear = _parse(distinct.values, _decimal_marks(chunk, name))
         numbers, missing = values[distinct.of_row], distinct.missing()
         chunk.flag(name, unclear[distinct.of_row], _THOUSANDS)
         chunk.flag(name, np.isnan(numbers) & ~missing & ~unclear[distinct.of_row], stray)
-        numbers = np.where(np.isin(numbers, _missing_numbers(chunk)), np.nan, numbers)
-        missing |= np.isin(values, _missing_numbers(chunk))[distinct.of_row]
+    missing |= np.isin(numbers, _missing_numbers(chunk))
     chunk.flag(name, np.isinf(numbers), _INFINITE)
     if required:
         chunk.flag(name, missing, EMPTY)
-    return np.where(np.isinf(numbers), np.nan, numbers)
+    return np.where(missing | np.isinf(numbers), np.nan, numbers)
+
+
+def _labels_count(chunk: Chunk, name: str) -> bool:
+    """The codes of 1 = male, 2 = female are numbers, but not those of 1 = 28, 2 = 32 or of 99 = unknown."""
+    labels = chunk.file.value_labels(name)
+    return len(labels) == 1 or bool(labels and looks_numeric(chunk.distinct(name).values).any())
 
 
 def _missing_numbers(chunk: Chunk) -> np.ndarray:
     """The numbers, such as 999, that the map lists as missing."""
-    words = pa.array(chunk.file.mapping.missing)
-    return _parse(words.filter(pa.array(fits(words, _NUMBER))), {"."})[0]
+    words = chunk.file.mapping.missing
+    return np.array([float(word.replace(",", ".")) for word in words if re.fullmatch(_NUMBER, word)])
 
 
 def _decimal_marks(chunk: Chunk, name: str) -> set[str]:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rayjobs.scoring.buckets import bucket_of
 from rayjobs.tables.chunks import EMPTY, Chunk, to_mask
 from rayjobs.tables.conflicts import Origins, disagreeing
 from rayjobs.tables.dates import NO_DAY, as_dates, read_days
@@ -17,7 +18,8 @@ from rayjobs.tables.values import ABSENT, UNKNOWN, read_answers, read_codes, rea
 
 PEOPLE_SCHEMA = pa.schema([("person_id", pa.string()), ("birth_date", pa.date32()), ("active", pa.bool_())])
 
-_FACTS = ("birth_date", "status", "active")
+PEOPLE_FACTS = ("birth_date", "status", "active")
+_HASHES = 2**31 - 1
 _RENAME = "Rename the column, or name it under [people.columns] in the --map file."
 _UNKNOWN_STATUS = Fault(
     "an unknown status", "List it as active or inactive under [people] in the --map file."
@@ -37,14 +39,14 @@ def gather_people(path: str, reading: ReadOptions, problems: Problems) -> pa.Tab
     """As `read_people`, with what is wrong left in `problems`."""
     mapping = load_map(reading.mapping)
     mapping = replace(mapping, columns=mapping.columns | mapping.people_columns)
-    source = Input(path, ("person_id", *_FACTS), reading, mapping, problems)
-    facts = [name for name in _FACTS if source.has(name) or name in mapping.people_columns]
-    source.require(dict.fromkeys(["person_id", *(facts or _FACTS)], _RENAME))
-    source.require_alike(_FACTS)
+    source = Input(path, ("person_id", *PEOPLE_FACTS), reading, mapping, problems)
+    facts = [name for name in PEOPLE_FACTS if source.has(name) or name in mapping.people_columns]
+    source.require(dict.fromkeys(["person_id", *(facts or PEOPLE_FACTS)], _RENAME))
+    source.require_alike(PEOPLE_FACTS)
     source.warn_of_near_misses({"status": "status", "active": "active", "birth_date": "birth"})
 
     tables, origins = [PEOPLE_SCHEMA.empty_table()], Origins()
-    for chunk in source.chunks(["person_id", *_FACTS]):
+    for chunk in source.chunks(["person_id", *PEOPLE_FACTS]):
         ids = read_ids(chunk, "person_id")
         chunk.flag("person_id", to_mask(ids.is_null()), EMPTY)
         births = as_dates(read_days(chunk, "birth_date", required=False))
@@ -57,14 +59,28 @@ def gather_people(path: str, reading: ReadOptions, problems: Problems) -> pa.Tab
     return people.group_by(people.column_names, use_threads=False).aggregate([])
 
 
-def birth_days_of(ids: pa.Array, people: pa.Table) -> np.ndarray:
-    """(n,) int32, NO_DAY where `people` gives none. Only `ids`, the smaller side, is hashed."""
-    women = ids.dictionary_encode()
-    place = pc.index_in(people["person_id"], women.dictionary).fill_null(-1).to_numpy()
-    known = people["birth_date"].cast(pa.int32()).fill_null(NO_DAY).to_numpy()
-    days = np.full(len(women.dictionary) + 1, NO_DAY, np.int32)
-    days[place[place >= 0]] = known[place >= 0]
-    return days[women.indices.fill_null(-1).to_numpy()]
+class BirthDays:
+    """Birth dates by id. Arrow's own look-ups would index the whole population again for every chunk."""
+
+    def __init__(self, people: pa.Table) -> None:
+        hashes = bucket_of(people["person_id"], _HASHES)
+        order = np.argsort(hashes)
+        self._hashes = np.append(hashes[order], np.int32(_HASHES))  # the last is no one's, and ends a search
+        self._ids = people["person_id"].take(order).combine_chunks()
+        self._days = people["birth_date"].cast(pa.int32()).fill_null(NO_DAY).to_numpy()[order]
+
+    def of(self, ids: pa.Array) -> np.ndarray:
+        """(n,) int32, NO_DAY where the people file gives none."""
+        days = np.full(len(ids), NO_DAY, np.int32)
+        hashes = bucket_of(ids, _HASHES)
+        rows = np.argsort(hashes)  # searching in order is several times faster
+        place = np.searchsorted(self._hashes, hashes[rows])
+        while (candidate := self._hashes[place] == hashes[rows]).any():  # again only where two share a hash
+            rows, place = rows[candidate], place[candidate]
+            same = to_mask(pc.equal(ids.take(rows), self._ids.take(place)))
+            days[rows[same]] = self._days[place[same]]
+            rows, place = rows[~same], place[~same] + 1
+        return days
 
 
 def _active(chunk: Chunk) -> np.ndarray:

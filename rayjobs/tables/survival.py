@@ -73,7 +73,7 @@ def read_cohort(
     needed |= dict.fromkeys(features if listed is not None else (), _FEATURE)
     source.require(needed)
     source.require_alike(None if listed is None else needed)
-    source.require({name: _FEATURE for name in features if any(f.repeats(name) for f in source.files)})
+    source.require_once(features)
     categorical = {name_key(name) for name in columns.categorical}
     if not problems and (others := categorical - {name_key(name) for name in features}):
         raise InputError(f"--categorical names {', '.join(sorted(others))}, which is not a feature.")

@@ -26,6 +26,7 @@ from rayjobs.tables.spelling import name_key
 
 _HEAD_BYTES = 1 << 17  # also the longest field that the csv module takes
 _BLOCK_BYTES = 1 << 22
+_MOST_MISFITS = 200_000  # waiting at one time, which is more than a block holds of sound rows
 _QUOTE_REMEDY = 'Close the quote, or put the whole field in quotes and write each " in it as "".'
 
 
@@ -51,16 +52,18 @@ class Delimited(Source):
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             misfits[row.number] = row.text
-            return "skip"
+            return "skip" if len(misfits) < _MOST_MISFITS else "error"
 
         names = [str(position) for position in range(len(self.header))]
+        # Under this name Arrow has Python decode, which also sees a bad byte in a row that does not fit.
+        encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
         next_row = 1
         with self._opened() as stream:
             for batch in pyarrow.csv.open_csv(
                 stream,
                 # Arrow numbers the rows only on one thread.
                 pyarrow.csv.ReadOptions(
-                    column_names=names, encoding=self.encoding, block_size=_BLOCK_BYTES, use_threads=False
+                    column_names=names, encoding=encoding, block_size=_BLOCK_BYTES, use_threads=False
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._separator,
@@ -86,7 +89,7 @@ class Delimited(Source):
         first = int(np.searchsorted(rows, self._header_row, side="right"))
         batch, rows = batch.slice(first), rows[first:]
         misfits = {row: text for row, text in misfits.items() if row > self._header_row}
-        ragged = [row for row, text in misfits.items() if text.replace(self._separator, "").strip(" \t\x1a")]
+        ragged = [row for row, text in misfits.items() if text.replace(self._separator, "").strip(' \t"\x1a')]
 
         swallowing = [row for row in ragged if "\n" in misfits[row] or "\r" in misfits[row]]
         for column in batch.columns:
@@ -122,8 +125,11 @@ class Delimited(Source):
             except UnicodeError:
                 raise self.undecodable() from None
             except (pa.ArrowInvalid, csv.Error) as error:
-                if "UTF8" in str(error):
-                    raise self.undecodable() from None
+                if "Expected" in str(error):
+                    raise UnreadableError(
+                        "most rows have more or fewer fields than the header",
+                        "Name every column in the header, and end it as the other rows end.",
+                    ) from None
                 raise UnreadableError("a row never ends, as after an open quote", _QUOTE_REMEDY) from None
             except OSError:
                 raise UnreadableError(

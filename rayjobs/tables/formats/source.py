@@ -59,21 +59,20 @@ def header_index(rows: Sequence[Sequence[str]], expected: Collection[str]) -> in
         raise UnreadableError("the file is empty", "Export it again; a table with no rows needs its header.")
     found = [matches(row, expected) for row in filled]
     index = int(np.argmax(found if any(found) else [len(row) for row in filled]))
-    width = len(filled[index])
-    if any(found):
-        if any(len(row) > max(2, width / 2) and _holds_values(row) for row in filled[:index]):
-            raise UnreadableError(
-                f"there seem to be rows of data above the header (row {index + 1})",
-                "Move the header to the top, or remove the rows above it.",
-            )
-    elif _holds_values(filled[index]):
+    values, width = _values_in(filled[index]), len(filled[index])
+    if (values and not found[index]) or (values >= width / 2 and found[index] == 1):
         # A header's cells appear in messages, so a patient's row must never pass for one.
         raise UnreadableError(
-            f"no row names any of the columns {', '.join(sorted(expected))}",
+            f"no row names the columns {', '.join(sorted(expected))}",
             "Add a header row, or say what your columns are called with --map or the column flags.",
+        )
+    if any(len(row) > max(2, width / 2) and _values_in(row) for row in filled[:index]):
+        raise UnreadableError(
+            f"there seem to be rows of data above the header (row {index + 1})",
+            "Move the header to the top, or remove the rows above it.",
         )
     return index
 
 
-def _holds_values(cells: Sequence[str]) -> bool:
-    return any(cell[0].isdigit() for cell in cells)
+def _values_in(cells: Sequence[str]) -> int:
+    return sum(cell[0].isdigit() for cell in cells)
