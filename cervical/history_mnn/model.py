@@ -26,6 +26,7 @@ from mnn_models.training import fit_network
 
 class HistoryMNNSettings(HiddenMarkovSettings, NetworkSettings):
     women: int | None = Field(default=300_000, ge=10, description=WOMEN)
+    members: int = Field(default=2, ge=1, le=256, description="Networks trained as one stack and averaged")
     basis_functions: int = Field(
         default=6, ge=2, le=32, description="Hat functions of the time ahead, at quantiles of the gaps"
     )

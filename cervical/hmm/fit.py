@@ -1,5 +1,6 @@
 """Finding the most probable parameters, by quasi-Newton steps on ever larger samples of women."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from cervical.hmm.posterior import Prior, evaluate, pack, unpack
 from mnn_models.errors import FitError
 from mnn_models.model import Progress, Run
 
+logger = logging.getLogger(__name__)
+
 _SMALLEST_SAMPLE, _SAMPLE_GROWTH = 4000, 8
 _MOST_STEPS, _REPORT_EVERY = 200, 2
 # Done when so many steps together gain less log density than this. One standard error is worth 0.5.
@@ -24,6 +27,7 @@ class _Optimum(NamedTuple):
     vector: np.ndarray
     inverse_hessian: np.ndarray
     loss: float
+    steps: int
 
 
 def fit_parameters(histories: Histories, prior: Prior, run: Run, start: Parameters | None) -> Parameters:
@@ -49,6 +53,11 @@ def fit_parameters(histories: Histories, prior: Prior, run: Run, start: Paramete
             vector = _best_start(schedules, prior)
         optimum = _maximise(schedules, prior, vector, inverse_hessian, report)
         vector, inverse_hessian = optimum.vector, optimum.inverse_hessian / _SAMPLE_GROWTH
+    if optimum.steps == _MOST_STEPS and run.rank == 0:
+        logger.warning(
+            f"The hidden Markov model was still improving after {_MOST_STEPS} steps. Evaluate it before use, "
+            "or continue the fit with --from."
+        )
     run.report(Progress(1.0, optimum.loss))
     return unpack(optimum.vector)
 
@@ -86,4 +95,4 @@ def _maximise(
     result = minimize(objective, vector, jac=True, method="BFGS", callback=after_step, options=options)
     if not np.isfinite(result.fun):
         raise FitError("The hidden Markov model's likelihood is not finite. Try a larger emission_prior.")
-    return _Optimum(result.x, result.hess_inv, float(result.fun) / exams)
+    return _Optimum(result.x, result.hess_inv, float(result.fun) / exams, result.nit)
