@@ -2,8 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, NoReturn
 
 import typer
@@ -11,6 +9,7 @@ import typer
 from mnn_models import __version__
 from mnn_models.errors import FitError, InputError
 from rayjobs import console
+from rayjobs.cli import check, demo, evaluate, jobs, score, simulate, store, train
 from rayjobs.cli.remote import RememberingCommand, submittable
 from rayjobs.errors import ConflictError, JobError
 
@@ -39,16 +38,12 @@ def mnnray(
     """Registry-scale survival and cervical screening risk models on Ray. Start with `mnnray demo`."""
 
 
-for _name in ("demo", "simulate", "check", "settings", "train", "tune", "score", "evaluate", "store", "jobs"):
-    _file = "train" if _name in ("tune", "settings") else _name
-    if find_spec(f"rayjobs.cli.{_file}"):
-        _module = import_module(f"rayjobs.cli.{_file}")
-        if _name in ("store", "jobs"):
-            app.add_typer(_module.app, name=_name)
-        elif _name in ("train", "tune", "score", "evaluate"):
-            app.command(_name, cls=RememberingCommand)(submittable(getattr(_module, _name)))
-        else:
-            app.command(_name)(getattr(_module, _name))
+for command in (demo.demo, simulate.simulate, check.check, train.settings):
+    app.command()(command)
+for job in (train.train, train.tune, score.score, evaluate.evaluate):
+    app.command(cls=RememberingCommand)(submittable(job))
+app.add_typer(store.app, name="store")
+app.add_typer(jobs.app, name="jobs")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -1,0 +1,95 @@
+"""The script of `mnnray demo`: simulated tables, and the commands that are run on them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from cervical.simulate import simulate_screening
+from mnn_models.errors import InputError
+from mnn_models.simulate.registry import simulate_registry
+from rayjobs import files
+from rayjobs.tables.writing import write_table
+
+NOTICE = "All data here are simulated. No real patient is in them."
+NOTICE_FILE = "SIMULATED.txt"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    hips: int
+    unseen_hips: int
+    trials: int
+    women: int
+    unseen_women: int
+    tonight: int  # exams
+
+
+QUICK = Size(hips=30_000, unseen_hips=20_000, trials=6, women=50_000, unseen_women=10_000, tonight=500)
+FULL = Size(hips=612_914, unseen_hips=100_000, trials=8, women=1_700_000, unseen_women=100_000, tonight=5000)
+
+# What each step shows, and its command. A word with a slash is a path within the demo's folder.
+STEPS = {
+    "Ray Train fits an MNN to the hip registry": (
+        "train data/hips.parquet --model dh-mnn --id person_id --out models/hips"
+    ),
+    "Ray Tune searches for better settings": (
+        "tune data/hips.parquet --model dh-mnn --id person_id --out models/hips-tuned --trials {trials}"
+    ),
+    "Ray Data scores new hips for revision and death": (
+        "score data/new-hips.parquet --model models/hips-tuned --horizons 1,5,8 --out scores/hips.csv"
+    ),
+    "Both models are measured on the new hips": (
+        "evaluate data/new-hips.parquet --model models/hips --model models/hips-tuned --time-unit years "
+        "--out reports/hips"
+    ),
+    "A hidden Markov model is fitted to the screening histories": (
+        "train data/exams.parquet --model hmm --out models/screening"
+    ),
+    "Ray Data scores the whole population into a store": (
+        "score data/exams.parquet --model models/screening --recall --store scores/store"
+    ),
+    "A night's exams arrive, and only those women are rescored": (
+        "score data/tonight.parquet --model models/screening --recall --store scores/store"
+    ),
+    "The store says how its nights went": "store status scores/store --html reports/nights.html",
+    "The screening model is back-tested on other women": (
+        "evaluate data/other-exams.parquet --model models/screening --out reports/screening"
+    ),
+}
+PARTS = ("data", "models", "scores", "reports")
+REPORTS = ("reports/hips/report.html", "reports/screening/report.html", "reports/nights.html")
+
+
+def commands(folder: Path, size: Size) -> dict[str, list[str]]:
+    return {
+        purpose: [str(folder / word) if "/" in word else word for word in line.format(**vars(size)).split()]
+        for purpose, line in STEPS.items()
+    }
+
+
+def claim_folder(out: str) -> Path:
+    """Clear what an earlier demo left in `out`. A folder with anything else in it is refused."""
+    if files.is_remote(out):
+        raise InputError("The demo writes to a local folder. Change --out.")
+    files.check_writable(out)
+    folder = Path(out).expanduser()
+    if files.exists(out) and not files.is_empty_folder(out) and not (folder / NOTICE_FILE).is_file():
+        raise InputError(f"{out} exists, and is not from an earlier demo. Give --out a new or empty folder.")
+    for part in PARTS:
+        files.remove_folder(str(folder / part))
+    files.write_bytes(str(folder / NOTICE_FILE), f"{NOTICE} The next demo here replaces it all.\n".encode())
+    return folder
+
+
+def simulate_tables(folder: Path, size: Size) -> None:
+    def write(name: str, table: pa.Table) -> None:
+        write_table(str(folder / "data" / f"{name}.parquet"), [table])
+
+    write("hips", pa.Table.from_pandas(simulate_registry(size.hips, seed=1)))
+    new_hips = simulate_registry(size.unseen_hips, seed=2)
+    write("new-hips", pa.Table.from_pandas(new_hips.assign(person_id="N" + new_hips["person_id"])))
+    write("other-exams", simulate_screening(size.unseen_women, seed=4))
+    exams = simulate_screening(size.women, seed=3)  # in order of date
+    write("exams", exams[: -size.tonight])
+    write("tonight", exams[-size.tonight :])
