@@ -1,6 +1,6 @@
 """Mean high-grade risk at fixed horizons against the truth, by last result. Simulated.
 
-    python benchmarks/fixed_horizon.py [--setting slow] [--kinds hmm,history-mnn]
+    python -m benchmarks.fixed_horizon [--setting slow] [--kinds hmm,history-mnn]
 
 A back-test sees only the gaps that the programme chose, which are short after an abnormal result. Scores and
 recall dates ask for other gaps, so they need this check too. The truth is the result of cytology.

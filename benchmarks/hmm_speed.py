@@ -1,6 +1,6 @@
 """Women scored a second by the hidden Markov model on one core, beside hmmlearn.
 
-    OMP_NUM_THREADS=1 python benchmarks/hmm_speed.py [--women N] [--peers]
+    OMP_NUM_THREADS=1 python -m benchmarks.hmm_speed [--women N] [--peers]
 
 hmmlearn solves an easier problem: one transition matrix for every gap and age, and no treatment. It gets its
 faster implementation, and its inputs ready made. The answers are first compared on histories where the two

@@ -1,6 +1,6 @@
 """Women a second through the exact posterior of `mf`, beside its bare exponentials and matrix product.
 
-    python benchmarks/mf_speed.py [--women 200000] [--device cuda]
+    python -m benchmarks.mf_speed [--women 200000] [--device cuda]
 
 The model has 10,000 profiles, and the CPU figures are for one core.
 """

@@ -1,6 +1,6 @@
 """CPU time and peak memory of validating a file of random exams with text ids.
 
-    python benchmarks/reading.py [--exams 10000000] [--format parquet] [--people]
+    python -m benchmarks.reading [--exams 10000000] [--format parquet] [--people]
 
 The file is written to a temporary folder and read in a fresh process, beside a bare Arrow read of it.
 """

@@ -1,6 +1,6 @@
 """Exams taken against delay in finding high-grade lesions, under fixed and risk-based recall. Simulated.
 
-    python benchmarks/recall_policy.py [--setting heterogeneous] [--kinds hmm,history-mnn]
+    python -m benchmarks.recall_policy [--setting heterogeneous] [--kinds hmm,history-mnn]
 
 Each model is fitted to a simulated registry extract and then sets the intervals of other simulated women.
 """

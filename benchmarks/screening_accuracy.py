@@ -1,7 +1,7 @@
 """The seven screening models at their default settings, on simulated programmes.
 
-    python benchmarks/screening_accuracy.py [--settings slow,heterogeneous] [--kinds hmm,mf] [--women 100000]
-    python benchmarks/screening_accuracy.py --part training [--women 1700000]
+    python -m benchmarks.screening_accuracy [--settings slow,heterogeneous] [--kinds hmm,mf] [--women 100000]
+    python -m benchmarks.screening_accuracy --part training [--women 1700000]
 
 The first back-tests each on other women, with no blackout. The second times `mnnray train --no-ray` on one
 Parquet file, reading included, and gives its peak memory. Either exits with 1 if a target is missed.

@@ -1,6 +1,6 @@
 """Table 1 and Figures 1-3 of Langberg et al. (Sci Rep 2022;12:12083), redone on a simulated programme.
 
-    python benchmarks/screening_paper.py [--setting published] [--out FOLDER]
+    python -m benchmarks.screening_paper [--setting published] [--out FOLDER]
 
 It follows the paper's protocol, not our defaults: 10,000 training histories drawn by severity, the paper's
 features, raw outputs, a six-month blackout, and 50,000 test women first examined at 20 to 30.

@@ -1,6 +1,6 @@
 """Kill, race and starve real processes that are changing a store, and check what each leaves behind.
 
-    python benchmarks/store_faults.py [--kills 100] [--races 20] [--disks 20] [--small-disk FOLDER]
+    python -m benchmarks.store_faults [--kills 100] [--races 20] [--disks 20] [--small-disk FOLDER]
 
 After each fault, readers must see the old scores or the new, whole. After running the command again, the
 store must hold every exam exactly once, and the scores of a one-off pass. The exams are simulated.

@@ -1,6 +1,6 @@
 """Time and memory of a store's commands, against F: what pyarrow takes to read the exams and sort them.
 
-    python benchmarks/store_speed.py [--women 1700000] [--exam-ids] [--no-ray] [--skip-f]
+    python -m benchmarks.store_speed [--women 1700000] [--exam-ids] [--no-ray] [--skip-f]
 
 The exams are simulated and shuffled, with text ids. Each command is a new process, so imports and Ray's start
 are included. Memory is the peak, over that process and all below it, of their proportional set sizes (Linux).

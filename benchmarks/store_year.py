@@ -1,6 +1,6 @@
 """A year of nights on one store, pruned weekly: does the last month look like the first?
 
-    python benchmarks/store_year.py [--women 20000] [--exams-a-night 60] [--nights 365]
+    python -m benchmarks.store_year [--women 20000] [--exams-a-night 60] [--nights 365]
 
 The exams are simulated, and so is the calendar. The defaults give each night the share of the population that
 5,000 exams are of 1.7 million women. Times are CPU seconds of `run_night`, in this process.

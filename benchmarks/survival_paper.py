@@ -1,6 +1,6 @@
 """The study of de Mello, Wilkinson and Kadirkamanathan (arXiv:2110.06610), redone on simulated data.
 
-    python benchmarks/survival_paper.py [--size full] [--knots paper] [--parts rows,time,registry]
+    python -m benchmarks.survival_paper [--size full] [--knots paper] [--parts rows,time,registry]
 
 It prints its tables and writes them, with three figures and every fit's numbers, to --out. Every fit is one
 Ray task on one thread, and training times are CPU seconds.
