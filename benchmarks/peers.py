@@ -41,8 +41,11 @@ def train(model, features, target, *, steps, batch_size, learning_rate, decay):
     model.fit(features, target, batch_size, epochs, [Schedule()], verbose=False)
 
 
-def fit_pchazard(frame, seed, *, intervals=20, width=32, **training):
-    """One hazard for all causes, which is all that survival needs, and less than we fit."""
+def fit_pchazard(frame, seed, *, intervals=20, width=32, stock=False, **training):
+    """One hazard for all causes, which is all that survival needs, and less than we fit.
+
+    With `stock`, pycox works out survival too, and only at its own cuts, whichever times are asked for.
+    """
     from pycox.models import PCHazard
 
     torch.manual_seed(seed)
@@ -56,6 +59,8 @@ def fit_pchazard(frame, seed, *, intervals=20, width=32, **training):
     train(model, features, target, **training)
 
     def survival(rows, times):
+        if stock:
+            return model.predict_surv(rows.to_numpy(np.float32))
         at_cuts = model.predict_hazard(rows.to_numpy(np.float32), batch_size=8192, numpy=False)
         passed = ((np.asarray(times) - cuts[:-1, None]) / np.diff(cuts)[:, None]).clip(0, 1)
         return (at_cuts @ torch.tensor(passed, dtype=torch.float32)).neg_().exp_().numpy()

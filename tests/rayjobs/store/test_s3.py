@@ -4,6 +4,7 @@ import boto3
 import pytest
 from moto.server import ThreadedMotoServer
 
+from mnn_models.simulate.benchmark import simulate_benchmark
 from rayjobs import files
 from rayjobs.errors import ConflictError
 from rayjobs.store.delta import Table
@@ -60,3 +61,18 @@ def test_a_store_on_s3(mnnray, s3, tmp_path, monkeypatch):
     assert mnnray("store", "export", store, "--out", f"{s3}/out/scores.csv", "--json").json["women"] == 3
     assert_same_scores(programme.scores(), one_pass([FIRST[0], FIX[0], *FIRST[3:]]))
     assert len(mnnray("store", "status", store, "--json").json["nights"]) == 6
+
+
+def test_training_scoring_and_evaluating_on_s3_give_the_local_results(mnnray, s3, tmp_path):
+    results = []
+    for root in (s3, str(tmp_path)):
+        files.write_bytes(data := f"{root}/data.csv", simulate_benchmark(300, 0).to_csv(index=False).encode())
+        files.write_bytes(config := f"{root}/quick.toml", b"steps = 20")
+        train = mnnray("train", data, "--model", "dh-mnn", "--out", f"{root}/m", "--config", config, "--no-ray")
+        assert train.code == 0, train.err
+        assert not files.exists(f"{root}/m.partial")
+        for command, out in (("score", "scores.csv"), ("evaluate", "report")):
+            assert mnnray(command, data, "--model", f"{root}/m", "--out", f"{root}/{out}", "--no-ray").code == 0
+        assert files.exists(f"{root}/report/report.html")
+        results.append(files.read_bytes(f"{root}/scores.csv"))
+    assert results[0] == results[1]

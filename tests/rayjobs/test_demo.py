@@ -1,0 +1,35 @@
+from rayjobs import demo
+from rayjobs.store.status import status
+
+TINY = demo.Size(hips=1500, unseen_hips=1500, trials=2, women=1500, unseen_women=500, tonight=20)
+
+
+def test_the_demo_runs_every_step_and_names_its_reports(ray_instance, mnnray, tmp_path, monkeypatch):
+    (tmp_path / "quick.toml").write_text("steps = 20\nmembers = 1\n")
+    commands = demo.commands
+
+    def quickly(*arguments):
+        steps = commands(*arguments)
+        for words in steps.values():
+            words += ["--config", str(tmp_path / "quick.toml")] * ("dh-mnn" in words)
+            words += ["--no-ray"] * (words[0] == "train")  # a start of Ray Train costs more than the rest
+        return steps
+
+    monkeypatch.setattr(demo, "QUICK", TINY)
+    monkeypatch.setattr(demo, "commands", quickly)
+    ran = mnnray("demo", "--out", tmp_path / "demo")
+    assert ran.code == 0, ran.err
+    assert "simulated" in ran.err
+    for report in demo.REPORTS:
+        assert (tmp_path / "demo" / report).stat().st_size
+        assert str(tmp_path / "demo" / report) in ran.err
+    first, night = status(f"{tmp_path}/demo/scores/store")["nights"]
+    assert night["counts"]["read"] == 20
+    assert 0 < night["rescored"] <= 20 < first["rescored"]
+
+
+def test_a_folder_of_the_users_is_left_alone(mnnray, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/mine.csv").write_text("kept")
+    assert mnnray("demo", "--out", tmp_path).code == 2
+    assert (tmp_path / "data/mine.csv").read_text() == "kept"

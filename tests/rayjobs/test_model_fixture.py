@@ -1,0 +1,24 @@
+"""Models written by earlier releases must keep their scores."""
+
+import tarfile
+
+import pandas as pd
+import pytest
+
+from mnn_models.folder import FORMAT_VERSION
+from rayjobs.models import KINDS
+from tests.rayjobs.make_model_fixture import FIXTURES, score_command
+
+
+@pytest.mark.parametrize("format_version", range(1, FORMAT_VERSION + 1))
+def test_a_model_of_every_kind_and_format_scores_as_it_did(mnnray, tmp_path, format_version):
+    with tarfile.open(FIXTURES / f"format-{format_version}.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    kinds = [path.stem for path in tmp_path.glob("*.csv")]
+    assert len(kinds) >= 14
+    assert set(kinds) <= set(KINDS)
+    for kind in kinds:
+        ran = mnnray(*score_command(tmp_path, kind, tmp_path / "now.csv"))
+        assert ran.code == 0, ran.err
+        then = pd.read_csv(tmp_path / f"{kind}.csv")
+        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "now.csv")[then.columns], then, atol=1e-5, obj=kind)
