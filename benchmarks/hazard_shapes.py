@@ -21,7 +21,9 @@ Pair = tuple[np.ndarray, np.ndarray]
 def _spike(x: np.ndarray, t: np.ndarray) -> Pair:
     """Both hazards start high and fade within weeks, and other inputs drive them then than later."""
     early = -np.expm1(-t / 0.1)
-    first = 0.08 * early * np.exp(0.9 * x[0] - 0.5 * x[1]) + 0.02 * t * np.exp(0.5 * np.abs(x[2]) - 0.3 * x[0])
+    first = 0.08 * early * np.exp(0.9 * x[0] - 0.5 * x[1]) + 0.02 * t * np.exp(
+        0.5 * np.abs(x[2]) - 0.3 * x[0]
+    )
     ageing = 0.1 * np.expm1(t / 7) * np.exp(0.7 * x[3] + 0.4 * np.tanh(2 * x[1]))
     return first, 0.04 * early * np.exp(0.8 * x[3]) + ageing
 

@@ -14,6 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from rayjobs.local_ray import LOOPBACK_ENVIRONMENT
 
 _DONE = "loopback cluster: done"
@@ -75,8 +77,6 @@ def loopback_cluster(head_cpus: int) -> Iterator[LoopbackCluster]:
 
 
 def _serve(port: int) -> None:
-    import ray  # noqa: F401, I001  (puts Ray's own copy of psutil on the path)
-    import psutil
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()

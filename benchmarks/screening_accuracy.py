@@ -8,15 +8,13 @@ Parquet file, reading included, and gives its peak memory. Either exits with 1 i
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.processes import measure
 from cervical.backtest import BASELINES, EARLIER_RESULTS, summarise_backtest, tally_backtest
 from cervical.histories import Histories
 from cervical.kinds import KINDS
@@ -79,23 +77,16 @@ def accuracy(setting: str, kinds: list[str], women: int, tested: int, seed: int)
 
 
 def training(kinds: list[str], women: int, seed: int) -> list[str]:
-    mnnray = [sys.executable, "-m", "rayjobs"]
+    mnnray = ["-m", "rayjobs"]
     misses = []
     with tempfile.TemporaryDirectory() as folder:
         data = str(Path(folder, "exams.parquet"))
         simulate = ["simulate", "screening", "--rows", str(women), "--seed", str(seed), "--out", data]
-        subprocess.run([*mnnray, *simulate], check=True, capture_output=True)
+        measure(*mnnray, *simulate)
         print(f"| Kind, {women:,} women | Wall seconds | CPU seconds | Peak GB |\n|---|---|---|---|")
         for kind in kinds:
             command = [*mnnray, "train", data, "--model", kind, "--out", str(Path(folder, kind)), "--no-ray"]
-            start = time.perf_counter()
-            with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stderr=log) as process:
-                _, status, usage = os.wait4(process.pid, 0)
-                if status:
-                    log.seek(0)
-                    sys.exit(f"Training {kind} failed:\n{log.read()}")
-            seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
-            cpu = usage.ru_utime + usage.ru_stime
+            seconds, cpu, gigabytes = measure(*command)
             print(f"| {kind} | {seconds:.0f} | {cpu:.0f} | {gigabytes:.1f} |", flush=True)
             if seconds > MOST_SECONDS or gigabytes > MOST_GIGABYTES:
                 misses.append(f"{kind} takes over {MOST_SECONDS} s or {MOST_GIGABYTES} GB")

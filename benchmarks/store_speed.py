@@ -7,14 +7,11 @@ are included. Memory is the peak, over that process and all below it, of their p
 """
 
 import argparse
-import resource
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
+
+from benchmarks.processes import measure
 
 WOMEN_A_FILE = 1_700_000
 NIGHT = 5000
@@ -53,32 +50,6 @@ def prepare(folder: Path, women: int, exam_ids: bool) -> None:
         write(first, copy, folder / "first" / f"{copy}.parquet")
     write(night, 0, folder / "night.parquet")
     print(f"{women:,} women, {len(first) * copies:,} exams", flush=True)
-
-
-def memory_below(pid: int) -> int:
-    """In kB."""
-    total = 0
-    with suppress(OSError):
-        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-        total += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(memory_below(int(child)) for child in children.read_text().split())
-    return total
-
-
-def measure(*words: object) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds (without Ray's workers, which nobody waits for) and peak GB."""
-    began, cpu, peak = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([sys.executable, *map(str, words)], stderr=log)
-        while process.returncode is None:
-            peak = max(peak, memory_below(process.pid))
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
-        if process.returncode:
-            log.seek(0)
-            raise SystemExit(log.read())
-    return time.monotonic() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu, peak / 1e6
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.survival_accuracy [--parts benchmark,real,shapes,coverage] [--seeds 3] [--peers]
 
-With --peers, pycox PCHazard joins the other hazard shapes. It is tuned on the true error, which no user could do.
+With --peers, pycox PCHazard joins the other shapes, tuned on the true error, which no user could do.
 """
 
 import argparse
@@ -125,7 +125,10 @@ def main():
     parts = {
         "benchmark": ("The paper's benchmark: mean squared error, x 1e-5", on_benchmark(seeds)),
         "real": ("Real cohorts: 5-fold integrated Brier score", on_real_cohorts()),
-        "shapes": ("Other shapes: mean squared error of survival, x 1e-5", on_other_shapes(seeds, args.peers)),
+        "shapes": (
+            "Other shapes: mean squared error of survival, x 1e-5",
+            on_other_shapes(seeds, args.peers),
+        ),
         "coverage": ("Share of true incidences inside the 95% intervals", coverage(seeds)),
     }
     for part in args.parts.split(","):

@@ -2,8 +2,8 @@
 
     python -m benchmarks.survival_speed [--seeds 3]
 
-Everyone fits 100,000 rows of the paper's benchmark with two hidden layers of 32 units and one schedule, at ever
-more steps until the mean squared error of survival reaches 6.5e-5. Times are CPU seconds, set-up included.
+Everyone fits 100,000 rows of the paper's benchmark with two hidden layers of 32 units and one schedule, at
+ever more steps until the mean squared error of survival is 6.5e-5. Times are CPU seconds, set-up included.
 """
 
 import argparse
@@ -68,7 +68,12 @@ def prediction(frame):
         ("dh-mnn, one member", both, fit_ours(some, 0, steps=20, functions=20, members=1), 5),
         ("dh-mnn, default size", both, fit_ours(some, 0, steps=20, functions=20), 5),
         ("PCHazard, as it comes", "survival", peers.fit_pchazard(some, 0, steps=20, stock=True, **PEER), 5),
-        ("PCHazard's network, our interpolation", "survival", peers.fit_pchazard(some, 0, steps=20, **PEER), 5),
+        (
+            "PCHazard's network, our interpolation",
+            "survival",
+            peers.fit_pchazard(some, 0, steps=20, **PEER),
+            5,
+        ),
         ("SurvivalBoost", both, peers.fit_survival_boost(some, 0), 1),
     )
     first = None

@@ -27,7 +27,9 @@ class BaselineTable:
         self.sums = like.new_zeros(len(self.times) + 1, form.basis.size)
         for start in range(0, len(self.times), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
-            self.sums[1:][rows] = like.new_tensor(baseline.jumps[rows, None]) * form.basis.values(self.times[rows])
+            self.sums[1:][rows] = like.new_tensor(baseline.jumps[rows, None]) * form.basis.values(
+                self.times[rows]
+            )
         self.sums.cumsum_(0)
 
     def cumulative_hazard(self, terms: Tensor, times: Tensor) -> Tensor:
@@ -60,7 +62,9 @@ def fit_baselines(
     return baselines
 
 
-def kalbfleisch_prentice(group: np.ndarray, weight: np.ndarray, ratio: np.ndarray, at_risk: np.ndarray) -> np.ndarray:
+def kalbfleisch_prentice(
+    group: np.ndarray, weight: np.ndarray, ratio: np.ndarray, at_risk: np.ndarray
+) -> np.ndarray:
     """(E,) the jump of each group of tied events, or Breslow's where a group is its whole risk set.
 
     A jump solves: the sum over the group of weight * ratio / (1 - exp(-jump * ratio)) = at_risk.
@@ -68,7 +72,9 @@ def kalbfleisch_prentice(group: np.ndarray, weight: np.ndarray, ratio: np.ndarra
     events, leaving = np.bincount(group, weight), np.bincount(group, weight * ratio)
     exhausted = at_risk - leaving <= 1e-7 * at_risk
     target = np.where(exhausted, 2 * leaving, at_risk)
-    jumps = events / (target - leaving / 2)  # too low, and the sum is convex, so Newton's steps rise to the root
+    jumps = events / (
+        target - leaving / 2
+    )  # too low, and the sum is convex, so Newton's steps rise to the root
     for _ in range(MAX_NEWTON_STEPS):
         dying = -np.expm1(-jumps[group] * ratio)
         excess = np.bincount(group, weight * ratio / dying) - target

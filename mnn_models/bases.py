@@ -63,7 +63,7 @@ class Hats:
 
 @dataclass(frozen=True)
 class Cardinals:
-    """The polynomials, or Fourier series of period 2 * end, that are 1 at one of their nodes and 0 at the rest.
+    """The polynomials, or Fourier series of period 2 * end, that are 1 at one node and 0 at the rest.
 
     They turn the values of such a function at the nodes into its value and integral anywhere, exactly.
     """
@@ -90,7 +90,9 @@ class Cardinals:
             antiderivative[cosines, cosines + 1] = -2 / (pi * (cosines + 1))
         else:
             antiderivative = chebyshev.chebint(np.eye(size), scl=0.5)
-        return cls(periodic, end, like.new_tensor(to_values), like.new_tensor(end * antiderivative @ to_values))
+        return cls(
+            periodic, end, like.new_tensor(to_values), like.new_tensor(end * antiderivative @ to_values)
+        )
 
     @property
     def size(self) -> int:
@@ -124,7 +126,9 @@ def global_values(family: str, share: np.ndarray, size: int) -> np.ndarray:
         return np.where((index > 0) & (index % 2 == 0), np.sin(angles), np.cos(angles))
     if family == "polynomial":
         return polynomial.polyvander(share, size - 1)
-    return {"chebyshev": chebyshev.chebvander, "legendre": legendre.legvander}[family](2 * share - 1, size - 1)
+    return {"chebyshev": chebyshev.chebvander, "legendre": legendre.legvander}[family](
+        2 * share - 1, size - 1
+    )
 
 
 def lengths_within(knots: Tensor, z: Tensor) -> Tensor:

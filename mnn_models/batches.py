@@ -10,8 +10,8 @@ from torch import Tensor
 class Batches:
     """Rows are shuffled once and dealt to the workers in turn. A batch is the next window on that order.
 
-    So the workers' batches together are the batch that one worker would take, and any step can be taken without
-    the ones before it. A batch has `size` rows from each pool, pool after pool, in the order of the data.
+    So the workers' batches together are the batch that one worker would take, and any step can be taken
+    without the ones before. A batch has `size` rows from each pool, pool after pool, in the order of the data.
     """
 
     def __init__(

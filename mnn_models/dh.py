@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -17,7 +16,6 @@ from mnn_models.mnn import DRAWS, FLOAT64, MNN, CauseCurve, outputs_for, split_c
 from mnn_models.mnn_settings import BasisSettings
 from mnn_models.model import Run
 from mnn_models.training import Loss, fit_network
-
 
 
 class DirectHazardMNN(MNN):
@@ -76,7 +74,7 @@ def likelihood(shapes: Sequence[Shape], outcomes: Outcomes, device: str) -> tupl
 
 
 def _crude_log_rates(shape: Shape, outcomes: Outcomes, cause: int) -> np.ndarray:
-    """(K,) events over time at risk under each basis function, drawn towards the overall rate by one event."""
+    """(K,) events over time at risk under each function, drawn towards the overall rate by one event."""
     if shape.is_global:
         return np.zeros(shape.size)
     form = replace(shape, placement="inner").form(FLOAT64)

@@ -1,4 +1,4 @@
-"""The positive curve g(z) that one cause's coefficients psi describe, with its integral and the inverse of that.
+"""The positive curve g(z) that one cause's coefficients psi describe, its integral, and the inverse of that.
 
 Coefficients are (..., K, n), with the n rows last. Points z are (H, n), or (H, 1) if rows share them, and
 results are (..., H, n). A table of basis values is (H, n or 1, L).
@@ -60,7 +60,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Separable:
-    """g(z) = sum over l of terms_l(psi) * basis_l(z), so that sums over rows or over time can be taken first."""
+    """g(z) = sum over l of terms_l(psi) * basis_l(z), so sums over rows or time can be taken first."""
 
     basis: Basis
     to_nodes: Tensor | None = None  # (L, K) the series at the nodes of `basis`, if the link is outside it

@@ -9,8 +9,6 @@ from mnn_models.cohort import Cohort
 from mnn_models.forms import Shape
 from mnn_models.mnn_settings import MAX_GLOBAL_FUNCTIONS, Wanted
 
-import os
-L = dict(mult=1.0, power=1.25, cap=20, top=6.0, extra=3)
 MAX_FUNCTIONS = 20  # by default
 DEFAULT_GLOBAL_FUNCTIONS = 7
 
@@ -63,7 +61,9 @@ class Outcomes:
         chosen = self.event == cause
         times, position = np.unique(self.time[chosen], return_inverse=True)
         first, last = self.risk_spans(times)
-        changes = np.bincount(first, self.weight, len(times) + 1) - np.bincount(last, self.weight, len(times) + 1)
+        changes = np.bincount(first, self.weight, len(times) + 1) - np.bincount(
+            last, self.weight, len(times) + 1
+        )
         events = np.bincount(position, self.weight[chosen])
         return times, np.cumsum(events / np.maximum(np.cumsum(changes)[:-1], events))
 
@@ -76,7 +76,7 @@ class Outcomes:
 def choose_shape(wanted: Wanted, events: np.ndarray, *, end: float, unit: float, level: float) -> Shape:
     """A basis on [0, end] for events at the given points. Listed knots are divided by `unit`."""
     basis, placement, functions, knots = wanted
-    size = functions or int(np.clip(round(L["mult"] * len(events) ** (1 / 3)), 1, L["cap"]))
+    size = functions or int(np.clip(round(len(events) ** (1 / 3)), 1, MAX_FUNCTIONS))
     if basis in MAX_GLOBAL_FUNCTIONS:
         size = functions or min(size, DEFAULT_GLOBAL_FUNCTIONS)
         return Shape(basis=basis, placement=placement, size=size, knots=(0.0, end), level=level)
@@ -95,5 +95,5 @@ def _event_knots(events: np.ndarray, end: float, count: int) -> np.ndarray:
     """Mostly quantiles of the events, but closer at the start, where hazards spike, and never far apart."""
     points = np.r_[0.0, np.sort(events), end]
     position = 0.75 * np.linspace(0, 1, len(points)) + 0.25 * points / end
-    knots = np.interp(np.linspace(0, 1, count) ** L["power"], position, points)
+    knots = np.interp(np.linspace(0, 1, count) ** 1.25, position, points)
     return np.r_[0.0, knots[1:][np.diff(knots) > 1e-5 * knots[1:]]]  # ties repeat a knot

@@ -67,7 +67,11 @@ class MNN(SurvivalModel):
         return self.settings.penalty > 0
 
     def intervals(
-        self, features: pd.DataFrame, horizons: np.ndarray, given: np.ndarray | None = None, device: str = "cpu"
+        self,
+        features: pd.DataFrame,
+        horizons: np.ndarray,
+        given: np.ndarray | None = None,
+        device: str = "cpu",
     ) -> tuple[Risks, Risks]:
         """Percentiles over networks drawn from the ensemble's posterior, widened to hold the prediction."""
         if not self.has_intervals:

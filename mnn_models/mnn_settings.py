@@ -66,7 +66,9 @@ BASIS_SPACE: dict[str, Choice | Range] = {
 }
 
 
-def _by_cause(name: str, value: Value | dict[str, Value], default: Value, causes: tuple[str, ...]) -> list[Value]:
+def _by_cause(
+    name: str, value: Value | dict[str, Value], default: Value, causes: tuple[str, ...]
+) -> list[Value]:
     if not isinstance(value, dict):
         return [value] * len(causes)
     if unknown := sorted(set(value) - set(causes)):

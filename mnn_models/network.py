@@ -53,7 +53,9 @@ class Network:
 
     def forward(self, inputs: Tensor, dropout_noise: Tensor | None = None) -> Tensor:
         """psi (M, J, K, n) from inputs (n, D). `dropout_noise` (layers, M, width, n) has mean 1."""
-        psi = torch.baddbmm(self.weights["offset"], self.weights["direct"], self._stacked(self._direct(inputs)))
+        psi = torch.baddbmm(
+            self.weights["offset"], self.weights["direct"], self._stacked(self._direct(inputs))
+        )
         if "readout" in self.weights:
             psi = psi.baddbmm_(self.weights["readout"], self._hidden(inputs, dropout_noise))
         return psi.unflatten(1, (self.groups, -1))

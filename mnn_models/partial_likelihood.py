@@ -1,7 +1,7 @@
 """Cox's partial likelihood for ratios that vary in time, in time linear in the rows of a batch.
 
-A separable ratio is w(t, x) = sum over l of terms_l(x) * basis_l(t), so the sum over a risk set needs only the
-running sum of the terms, with rows in order of falling time. Ties share one risk set, as in Breslow's method.
+A separable ratio is w(t, x) = sum over l of terms_l(x) * basis_l(t), so the sum over a risk set needs only
+the running sum of the terms, in order of falling time. Ties share one risk set, as in Breslow's method.
 """
 
 from collections.abc import Sequence
@@ -34,8 +34,8 @@ def partial_likelihood(
 ) -> tuple[Loss, list[np.ndarray]]:
     """The loss, and the arrays that it reads, for `outcomes` in order of falling time.
 
-    The events of a batch are compared with the rest of it. If `sampled`, a batch is in two halves instead: the
-    second holds events only, each of which is compared with the first and with itself.
+    The events of a batch are compared with the rest of it. If `sampled`, a batch is in two halves instead:
+    the second holds events only, each of which is compared with the first and with itself.
     """
     forms = [shape.separable(torch.zeros(0, device=device)) for shape in shapes]
     late = bool(outcomes.entry.any())

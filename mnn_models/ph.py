@@ -44,7 +44,9 @@ class ProportionalHazardsMNN(MNN):
     def fit(cls, data: Cohort, settings: PartialLikelihoodSettings, run: Run) -> Self:
         scope, inputs, outcomes = cls.prepare(data, settings, run)
         shapes = [
-            choose_shape(wanted, outcomes.time[outcomes.event == cause], end=1.0, unit=scope.follow_up, level=1.0)
+            choose_shape(
+                wanted, outcomes.time[outcomes.event == cause], end=1.0, unit=scope.follow_up, level=1.0
+            )
             for cause, wanted in enumerate(settings.wanted(data.causes), 1)
         ]
         order = np.argsort(-outcomes.time, kind="stable")
@@ -52,7 +54,9 @@ class ProportionalHazardsMNN(MNN):
         loss, tables = partial_likelihood(shapes, outcomes.take(order), run.device, sampled)
         pools = [np.arange(len(data)), np.flatnonzero(outcomes.event[order])] if sampled else None
         outputs = outputs_for(shapes, [np.zeros(shape.size) for shape in shapes], offsets=False)
-        trained = fit_network(inputs[order], outputs, loss, tables, settings, run, scope.encoding.owners, pools)
+        trained = fit_network(
+            inputs[order], outputs, loss, tables, settings, run, scope.encoding.owners, pools
+        )
 
         network = trained.network()
         on_device = network.to(run.device)
@@ -62,7 +66,9 @@ class ProportionalHazardsMNN(MNN):
             Outcomes.of(data),
             settings.baseline,
         )
-        draws = _with_baseline_noise(trained.draws(DRAWS, run.seed), network, shapes, inputs, outcomes, run.seed)
+        draws = _with_baseline_noise(
+            trained.draws(DRAWS, run.seed), network, shapes, inputs, outcomes, run.seed
+        )
         return cls(settings, scope, shapes, network, draws, baselines)
 
     def make_form(self, cause: int, like: Tensor) -> BaselineTable:
@@ -76,7 +82,9 @@ class ProportionalHazardsMNN(MNN):
     def to_saved(self) -> Saved:
         saved = super().to_saved()
         for cause, baseline in enumerate(self.baselines):
-            saved.arrays.update({f"baseline{cause}.{name}": array for name, array in baseline._asdict().items()})
+            saved.arrays.update(
+                {f"baseline{cause}.{name}": array for name, array in baseline._asdict().items()}
+            )
         return saved
 
     @classmethod
@@ -90,7 +98,12 @@ class ProportionalHazardsMNN(MNN):
 
 
 def _with_baseline_noise(
-    draws: Network, network: Network, shapes: Sequence[Shape], inputs: np.ndarray, outcomes: Outcomes, seed: int
+    draws: Network,
+    network: Network,
+    shapes: Sequence[Shape],
+    inputs: np.ndarray,
+    outcomes: Outcomes,
+    seed: int,
 ) -> Network:
     """Draws that can share the one baseline.
 

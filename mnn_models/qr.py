@@ -1,28 +1,43 @@
 """QR-MNN: the network gives the slope of each cause's quantile function, fitted by the full likelihood.
 
-The basis is over the cumulative hazard u. The integral of the slope up to u is the time at which the cumulative
-hazard gets there, so the cumulative hazard is its inverse, and the hazard is 1 / slope.
+The basis is over the cumulative hazard u. The integral of the slope up to u is the time at which the
+cumulative hazard gets there, so the cumulative hazard is its inverse, and the hazard is 1 / slope.
 """
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from mnn_models.cohort import Cohort
 from mnn_models.errors import InputError
 from mnn_models.forms import Shape
-from mnn_models.layout import L, Outcomes, choose_shape
+from mnn_models.layout import Outcomes, choose_shape
 from mnn_models.mnn import DRAWS, MNN, CauseCurve, outputs_for, split_causes
 from mnn_models.mnn_settings import BasisSettings, Wanted
 from mnn_models.model import Run
 from mnn_models.training import Loss, fit_network
 
+# People's cumulative hazards scatter round the population's, and the knots must span them too.
+LOG_HAZARD_SPREAD = 0.7
+HIGHEST_HAZARD_RATIO = 6.0
+ALMOST_SURE = 5.0  # a cumulative hazard that under 1% outlive
+
+
+class QRSettings(BasisSettings):
+    # A slope is 1 / hazard, so neighbouring ones differ by factors, and interpolate best as logs.
+    placement: Literal["inner", "outer"] | None = Field(
+        "outer", description="The link inside the sum or outside."
+    )
+
 
 class QuantileRegressionMNN(MNN):
+    settings_type = QRSettings
+
     @classmethod
     def check(cls, data: Cohort, settings: BasisSettings) -> None:
         super().check(data, settings)
@@ -36,7 +51,9 @@ class QuantileRegressionMNN(MNN):
     def fit(cls, data: Cohort, settings: BasisSettings, run: Run) -> Self:
         scope, inputs, outcomes = cls.prepare(data, settings, run)
         wanted = settings.wanted(data.causes)
-        shapes, logs = zip(*(_layout(each, outcomes, cause) for cause, each in enumerate(wanted, 1)), strict=True)
+        shapes, logs = zip(
+            *(_layout(each, outcomes, cause) for cause, each in enumerate(wanted, 1)), strict=True
+        )
         loss, tables = likelihood(shapes, outcomes, run.device)
         outputs = outputs_for(shapes, logs)
         trained = fit_network(inputs, outputs, loss, tables, settings, run, scope.encoding.owners)
@@ -74,13 +91,13 @@ def likelihood(shapes: Sequence[Shape], outcomes: Outcomes, device: str) -> tupl
 
 
 def _layout(wanted: Wanted, outcomes: Outcomes, cause: int) -> tuple[Shape, np.ndarray]:
-    """A basis that spans the cumulative hazards of the data, and the log slopes (K,) that ignore the inputs."""
+    """A basis that spans the data's cumulative hazards, and the log slopes (K,) that ignore the inputs."""
     times, cumulative = outcomes.nelson_aalen(cause)
     rate = outcomes.rate(cause)
     events = np.interp(outcomes.time[outcomes.event == cause], times, cumulative) if len(times) else times
     top = cumulative[-1] if len(times) else rate
-    spread = np.exp(L.get("sd", 0.7) * np.random.default_rng(0).standard_normal(len(events)))
-    end = max(top, min(L["top"] * top, 5.0))
+    spread = np.exp(LOG_HAZARD_SPREAD * np.random.default_rng(0).standard_normal(len(events)))
+    end = max(top, min(HIGHEST_HAZARD_RATIO * top, ALMOST_SURE))
     shape = choose_shape(wanted, np.minimum(events * spread, end), end=end, unit=1.0, level=1 / rate)
     if shape.basis != "linear" or len(times) < 2:
         return shape, np.full(shape.size, -np.log(rate))

@@ -14,7 +14,7 @@ from mnn_models.errors import FitError, InputError
 from mnn_models.model import Arrays, Progress, Run
 from mnn_models.network import Network, Outputs
 from mnn_models.network_settings import NetworkSettings
-from mnn_models.posterior import K, Posterior
+from mnn_models.posterior import Posterior
 
 # loss(psi (M, J, K, B), *the batch's rows of each data array) -> (M,) mean negative log-likelihood of a row.
 # To be captured in a CUDA graph, it must keep shapes fixed and move no value to or from the host.
@@ -22,7 +22,7 @@ Loss = Callable[..., Tensor]
 
 REPORTS = 20
 WARM_UP = 0.05  # share of the steps
-MOMENTUM = 0.9
+MOMENTUM, POWER_MEMORY = 0.9, 0.99  # Adam's two betas
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,6 @@ class Trainer:
         self.loss_sum = zeros(1)
         self.rates = settings.learning_rate * _rates(self.steps).to(run.device)
         self.step_sizes = posterior.step_sizes().to(run.device)
-        self.kl = (torch.arange(1, self.steps + 1) / max(1, K["warm"] * self.steps)).clamp(max=1)
         # Noise is drawn outside the captured step, for all members, so it is the same however they are split.
         self.weight_noise = zeros(settings.members, posterior.weight_count)
         dropout_shape = (settings.layers, members, settings.width, self.batches.rows)
@@ -173,13 +172,13 @@ class Trainer:
         inputs, *data = self.batches.take(self.step)
         network, divergence = self.posterior.sample(self.parameters, self.weight_noise[self.mine])
         loss = self.loss(network.forward(inputs, self.dropout_noise), *data).sum()
-        objective = loss + divergence.sum() * (self.settings.penalty / self.rows) * self.kl[self.step][0]
+        objective = loss + divergence.sum() * (self.settings.penalty / self.rows)
         self.gradient.copy_(torch.autograd.grad(objective, self.parameters)[0])
         self.loss_sum += loss.detach()
 
     def update(self) -> None:
         self.velocity.lerp_(self.gradient, 1 - MOMENTUM)
-        self.power.lerp_(self.gradient.square(), 1 - K["b2"])
+        self.power.lerp_(self.gradient.square(), 1 - POWER_MEMORY)
         rates = self.step_sizes * self.rates.index_select(0, self.step)
         self.parameters.detach().addcdiv_(self.velocity * rates, self.power.sqrt().add_(1e-12), value=-1)
         self.step += 1
@@ -202,7 +201,7 @@ def _rates(steps: int) -> Tensor:
     """(steps,) a linear warm-up and a cosine decay, times Adam's correction for its start from rest."""
     count = np.arange(1, steps + 1)
     shape = np.minimum(1, count / (WARM_UP * steps)) * (1 + np.cos(np.pi * (count - 1) / steps)) / 2
-    return torch.tensor(shape * np.sqrt(1 - K["b2"]**count) / (1 - MOMENTUM**count), dtype=torch.float32)
+    return torch.tensor(shape * np.sqrt(1 - POWER_MEMORY**count) / (1 - MOMENTUM**count), dtype=torch.float32)
 
 
 def _captured(stage: Callable[[], None], rewind: Callable[[], object]) -> Callable[[], None]:

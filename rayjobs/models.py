@@ -45,7 +45,7 @@ class StoredModel:
 
     @classmethod
     def of(cls, kind: str, model: Model, **provenance: Any) -> Self:
-        """`provenance` joins model.json: seed, data (see `TrainingData.describe`) and columns."""
+        """`provenance` joins model.json: seed, data (see `TrainingData.provenance`) and columns."""
         return cls(folder.pack(kind, model, provenance))
 
     @cached_property

@@ -31,7 +31,9 @@ def outcomes(late):
     random = np.random.default_rng(0)
     time = np.sort(random.integers(1, 11, ROWS) / 10)[::-1].copy()
     entry = late * np.floor(10 * time * random.random(ROWS)) / 10
-    return Outcomes(time=time, event=random.integers(0, 3, ROWS), entry=entry, weight=random.uniform(1, 3, ROWS))
+    return Outcomes(
+        time=time, event=random.integers(0, 3, ROWS), entry=entry, weight=random.uniform(1, 3, ROWS)
+    )
 
 
 def evaluate(loss, arrays, psi, rows=slice(None)):
@@ -104,7 +106,9 @@ def test_with_ratios_of_one_the_baselines_are_kaplan_meier_and_nelson_aalen():
 def test_breslows_jumps_use_everyones_ratio_at_the_time_of_the_event():
     data = outcomes(late=True)
     forms = [LINEAR.separable(FLOAT64)] * 2
-    for cause, baseline in enumerate(fit_baselines(forms, lambda rows: torch.tensor(PSI[0]), data, "breslow"), 1):
+    for cause, baseline in enumerate(
+        fit_baselines(forms, lambda rows: torch.tensor(PSI[0]), data, "breslow"), 1
+    ):
         for time, jump in zip(*baseline, strict=True):
             ratios = sum(data.weight[row] * curve(cause, row, time) for row in at_risk(data, time))
             assert jump == pytest.approx(data.weight @ ((data.time == time) & (data.event == cause)) / ratios)
@@ -121,7 +125,9 @@ def test_a_linear_network_with_one_constant_function_gives_the_cox_coefficients_
     table = real_data.mgus2()
     table = table[["time", "age"]].assign(male=table["sex"] == "M", event=table["event"] == 2)
     linear = {"layers": 0, "smooth_terms": 0, "penalty": 0, "members": 1, "spread_ties": False}
-    model = DeepSurv.fit(as_cohort(table), DeepSurv.settings_type(**linear, batch_size=2048, steps=300), Run())
+    model = DeepSurv.fit(
+        as_cohort(table), DeepSurv.settings_type(**linear, batch_size=2048, steps=300), Run()
+    )
     people = as_cohort(table[:3].assign(age=[70, 71, 70], male=[False, False, True])).features
     logs = np.log(model.cumulative_hazard(people, [100])[:, 0, 0])
     np.testing.assert_allclose(logs[1:] - logs[0], [0.0645438, 0.3915761], rtol=1e-3)  # coxph, Breslow's ties

@@ -90,4 +90,6 @@ def test_the_captured_step_on_a_gpu_gives_the_model_of_the_cpu(kind):
     settings = kind.settings_type(steps=30, penalty=0)  # without noise, which the devices draw differently
     on_cpu, on_gpu = (kind.fit(COHORT, settings, Run(device=device)) for device in ("cpu", "cuda"))
     expected = on_cpu.predict(COHORT.features, TIMES).incidence
-    np.testing.assert_allclose(on_gpu.predict(COHORT.features, TIMES, device="cuda").incidence, expected, atol=5e-3)
+    np.testing.assert_allclose(
+        on_gpu.predict(COHORT.features, TIMES, device="cuda").incidence, expected, atol=5e-3
+    )

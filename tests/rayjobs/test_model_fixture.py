@@ -21,4 +21,6 @@ def test_a_model_of_every_kind_and_format_scores_as_it_did(mnnray, tmp_path, for
         ran = mnnray(*score_command(tmp_path, kind, tmp_path / "now.csv"))
         assert ran.code == 0, ran.err
         then = pd.read_csv(tmp_path / f"{kind}.csv")
-        pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "now.csv")[then.columns], then, atol=1e-5, obj=kind)
+        pd.testing.assert_frame_equal(
+            pd.read_csv(tmp_path / "now.csv")[then.columns], then, atol=1e-5, obj=kind
+        )

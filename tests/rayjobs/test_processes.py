@@ -34,11 +34,15 @@ def modules_after(*arguments):
 
 
 def test_help_loads_no_heavy_library():
-    assert modules_after("--help") & {"typer", "numpy", "pandas", "pyarrow", "pydantic", "torch", "ray"} == {"typer"}
+    assert modules_after("--help") & {"typer", "numpy", "pandas", "pyarrow", "pydantic", "torch", "ray"} == {
+        "typer"
+    }
 
 
 def test_training_from_parquet_needs_neither_delta_lake_nor_duckdb_nor_lifelines(fit):
-    assert modules_after("train", *fit, "--no-ray") & {"torch", "deltalake", "duckdb", "lifelines"} == {"torch"}
+    assert modules_after("train", *fit, "--no-ray") & {"torch", "deltalake", "duckdb", "lifelines"} == {
+        "torch"
+    }
 
 
 def is_loopback(text):
@@ -76,4 +80,8 @@ def test_a_local_run_stays_on_loopback_and_shows_none_of_rays_log(fit, tmp_path)
     assert [line for line in calls if not is_loopback(ADDRESS.search(line)[1])] == []
     assert not (home / ".ray").exists()
     assert ran.stdout == ""
-    assert [line for line in ran.stderr.splitlines() if not line.startswith(("  ", "Tuning", "Training", "Scoring"))] == []
+    assert [
+        line
+        for line in ran.stderr.splitlines()
+        if not line.startswith(("  ", "Tuning", "Training", "Scoring"))
+    ] == []

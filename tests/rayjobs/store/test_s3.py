@@ -68,11 +68,15 @@ def test_training_scoring_and_evaluating_on_s3_give_the_local_results(mnnray, s3
     for root in (s3, str(tmp_path)):
         files.write_bytes(data := f"{root}/data.csv", simulate_benchmark(300, 0).to_csv(index=False).encode())
         files.write_bytes(config := f"{root}/quick.toml", b"steps = 20")
-        train = mnnray("train", data, "--model", "dh-mnn", "--out", f"{root}/m", "--config", config, "--no-ray")
+        train = mnnray(
+            "train", data, "--model", "dh-mnn", "--out", f"{root}/m", "--config", config, "--no-ray"
+        )
         assert train.code == 0, train.err
         assert not files.exists(f"{root}/m.partial")
         for command, out in (("score", "scores.csv"), ("evaluate", "report")):
-            assert mnnray(command, data, "--model", f"{root}/m", "--out", f"{root}/{out}", "--no-ray").code == 0
+            assert (
+                mnnray(command, data, "--model", f"{root}/m", "--out", f"{root}/{out}", "--no-ray").code == 0
+            )
         assert files.exists(f"{root}/report/report.html")
         results.append(files.read_bytes(f"{root}/scores.csv"))
     assert results[0] == results[1]
