@@ -83,7 +83,7 @@ class Cardinals:
         family = "fourier" if periodic else "chebyshev"
         to_values = np.linalg.inv(global_values(family, cls.nodes(periodic, size), size))
         if periodic:  # the extra antiderivative is z itself
-            antiderivative = np.zeros((size + 1, size))
+            antiderivative: np.ndarray = np.zeros((size + 1, size))
             antiderivative[size, 0] = 1
             cosines = np.arange(1, size, 2)
             antiderivative[cosines + 1, cosines] = 2 / (pi * (cosines + 1))

@@ -11,7 +11,7 @@ class Batches:
     """Rows are shuffled once and dealt to the workers in turn. A batch is the next window on that order.
 
     So the workers' batches together are the batch that one worker would take, and any step can be taken
-    without the ones before. A batch has `size` rows from each pool, pool after pool, in the order of the data.
+    without the ones before. A batch has `size` rows from each pool, pool after pool, in the data's order.
     """
 
     def __init__(

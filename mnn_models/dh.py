@@ -62,7 +62,7 @@ def likelihood(shapes: Sequence[Shape], outcomes: Outcomes, device: str) -> tupl
             at_event[chosen, : form.basis.size] = tabulate(form.basis.values, outcomes.time[chosen])
 
     def loss(psi: Tensor, event: Tensor, weight: Tensor, at_event: Tensor, *exposures: Tensor) -> Tensor:
-        cumulative, hazard = 0, torch.ones_like(weight)
+        cumulative, hazard = torch.zeros_like(weight), torch.ones_like(weight)
         for cause, (form, own) in enumerate(zip(forms, split_causes(psi, shapes), strict=True)):
             terms = form.terms(own)
             cumulative = cumulative + form.integral(terms, exposures[cause][None])

@@ -96,7 +96,8 @@ class Separable:
         left, right = terms.gather(-2, segment), terms.gather(-2, (segment + 1).clamp(max=len(knots) - 1))
         width = pad(knots.diff(), (0, 1), value=1.0)[segment]
         # This root of the quadratic stays sound when neighbouring terms are equal.
-        value = (left.square() + 2 * (right - left) / width * rest).maximum(left.minimum(right) ** 2).sqrt()
+        square = left.square() + 2 * (right - left) / width * rest
+        value = square.maximum(left.minimum(right) ** 2 / 4).sqrt()  # only rounding can reach the floor
         return knots[segment] + 2 * rest / (left + value), value
 
     def _solve(self, terms: Tensor, area: Tensor, end: float) -> tuple[Tensor, Tensor]:
@@ -106,7 +107,7 @@ class Separable:
             for halving in range(2, 34 if z.dtype == torch.float64 else 14):
                 z += (area - combine(terms, self.basis.integrals(z))).sign() * (end / 2**halving)
             z = torch.where(area >= combine(terms, self.basis.integrals(z.new_full((1, 1), end))), end, z)
-            slope = combine(terms, self.basis.values(z))
+        slope = combine(terms, self.basis.values(z))  # past the end the step is long, so its gradient counts
         z = (z + (area - combine(terms, self.basis.integrals(z))) / slope).clamp(min=0) * (area > 0)
         return z, combine(terms, self.basis.values(z))
 

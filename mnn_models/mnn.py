@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from mnn_models.errors import InputError
 from mnn_models.forms import Shape
 from mnn_models.layout import Outcomes
 from mnn_models.mnn_settings import BASIS_SPACE, BasisSettings
-from mnn_models.model import Run, Saved
+from mnn_models.model import Run, Saved, Settings
 from mnn_models.network import Network, Outputs, cosine_modes
 from mnn_models.survival import Curves, Risks, Scope, SurvivalModel, checked_times
 
@@ -29,7 +29,7 @@ CauseCurve = Callable[[Tensor], Tensor]
 
 @dataclass(eq=False, repr=False)
 class MNN(SurvivalModel):
-    settings_type = BasisSettings
+    settings_type: ClassVar[type[Settings]] = BasisSettings
     search_space = BASIS_SPACE
     trains_on_workers = True
     trains_on_gpu = True

@@ -1,5 +1,6 @@
 """Settings of the metaparametric models, and the combinations of them that cannot be trained."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple, TypeVar
 
@@ -67,9 +68,9 @@ BASIS_SPACE: dict[str, Choice | Range] = {
 
 
 def _by_cause(
-    name: str, value: Value | dict[str, Value], default: Value, causes: tuple[str, ...]
+    name: str, value: Value | Mapping[str, Value], default: Value, causes: tuple[str, ...]
 ) -> list[Value]:
-    if not isinstance(value, dict):
+    if not isinstance(value, Mapping):
         return [value] * len(causes)
     if unknown := sorted(set(value) - set(causes)):
         raise InputError(f"The setting {name} names {unknown}, but the causes are {list(causes)}. Use those.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from mnn_models.forms import Shape
 from mnn_models.layout import Outcomes, choose_shape
 from mnn_models.mnn import DRAWS, FLOAT64, MNN, CauseCurve, outputs_for, split_causes
 from mnn_models.mnn_settings import BasisSettings, SurvivalNetworkSettings
-from mnn_models.model import Run, Saved
+from mnn_models.model import Run, Saved, Settings
 from mnn_models.network import Network
 from mnn_models.partial_likelihood import partial_likelihood
 from mnn_models.training import fit_network
@@ -36,7 +36,7 @@ class PHSettings(PartialLikelihoodSettings, BasisSettings):
 
 @dataclass(eq=False, repr=False)
 class ProportionalHazardsMNN(MNN):
-    settings_type = PHSettings
+    settings_type: ClassVar[type[Settings]] = PHSettings
 
     baselines: list[Baseline] = field(default_factory=list)
 

@@ -44,17 +44,17 @@ STEPS = {
         "--out reports/hips"
     ),
     "A hidden Markov model is fitted to the screening histories": (
-        "train data/exams.parquet --model hmm --out models/screening"
+        "train data/exams.parquet --model hmm --out models/hmm"
     ),
     "Ray Data scores the whole population into a store": (
-        "score data/exams.parquet --model models/screening --recall --store scores/store"
+        "score data/exams.parquet --model models/hmm --recall --store scores/store"
     ),
     "A night's exams arrive, and only those women are rescored": (
-        "score data/tonight.parquet --model models/screening --recall --store scores/store"
+        "score data/tonight.parquet --model models/hmm --recall --store scores/store"
     ),
     "The store says how its nights went": "store status scores/store --html reports/nights.html",
     "The screening model is back-tested on other women": (
-        "evaluate data/other-exams.parquet --model models/screening --out reports/screening"
+        "evaluate data/other-exams.parquet --model models/hmm --out reports/screening"
     ),
 }
 PARTS = ("data", "models", "scores", "reports")

@@ -100,7 +100,7 @@ def score(
         "longest_months": longest_months,
         "normals_to_clear": normals_to_clear,
     }
-    nightly = {"full": full, "delivery_id": delivery_id, "max_rejected": max_rejected}
+    nightly: dict[str, Any] = {"full": full, "delivery_id": delivery_id, "max_rejected": max_rejected}
     if (out is None) == (store is None):
         raise InputError("Give either --out FILE, to score once, or --store STORE, to score nightly.")
 
@@ -142,7 +142,7 @@ def score(
 
             options = _screening_options(times, at, rule if recall else None)
             summary = score_screening(data, stored, out, options, reading, runtime, gpu)
-        else:
+        elif store is not None:
             from rayjobs.store.metrics import write_metrics
             from rayjobs.store.night import run_night
 

@@ -138,7 +138,7 @@ def _status_lines(state: dict[str, Any], last: int) -> Iterable[str]:
     yield f"Model {state['model_id']}; versions from {state['kept_versions'][0]} can be exported or restored"
     if (risk := head["risk"])["mean"] is not None:
         classes = ", ".join(f"{count:,} {name}" for name, count in head["classes"].items())
-        yield f"At {risk['horizon']} years: mean high-grade risk {risk['mean']:.2%}; predicted {classes}"
+        yield f"At year {risk['horizon']}: mean high-grade risk {risk['mean']:.2%}; predicted {classes}"
         bands = [f"<{edge * 100:g}%" for edge in risk["edges"][1:-1]] + ["higher"]
         yield from ("", *_table(["risk", *bands], [["women", *risk["women"]]]))
     totals = ("rescored", "moved", "seconds")

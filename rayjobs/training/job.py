@@ -84,6 +84,7 @@ def plan_of(request: Request, data: TrainingData) -> dict[str, Any]:
 def fit_and_write(
     fit: Fit, data: TrainingData, request: Request, runtime: Runtime, extras: Mapping[str, bytes]
 ) -> StoredModel:
+    model: StoredModel | None
     with _showing_progress(f"Training {fit.kind}", fit.workspace):
         if runtime.uses_ray:
             from rayjobs.training.ray_train import fit_on_ray
