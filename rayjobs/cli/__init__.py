@@ -1,5 +1,6 @@
 """The `mnnray` command: its subcommands, and the exit code of each kind of failure."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -47,6 +48,8 @@ app.add_typer(jobs.app, name="jobs")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    # Torch's threads wait by spinning. At the default count, one busy core slows a fit twentyfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         with console.Warnings(show=True):
             app(args=arguments, prog_name="mnnray")
