@@ -61,7 +61,7 @@ def fit_pchazard(frame, seed, *, intervals=20, width=32, stock=False, **training
     def survival(rows, times):
         if stock:
             return model.predict_surv(rows.to_numpy(np.float32))
-        at_cuts = model.predict_hazard(rows.to_numpy(np.float32), batch_size=8192, numpy=False)
+        at_cuts = model.predict_hazard(rows.to_numpy(np.float32), batch_size=8192, numpy=False)[:, 1:]
         passed = ((np.asarray(times) - cuts[:-1, None]) / np.diff(cuts)[:, None]).clip(0, 1)
         return (at_cuts @ torch.tensor(passed, dtype=torch.float32)).neg_().exp_().numpy()
 

@@ -21,6 +21,8 @@ LOG_RATIO_LIMIT = 30.0
 MOST_STEPS = 2_000
 LATE_ENTRY_WORK = 2e7  # rows x steps
 FEWEST_STEPS = 200
+# Of a Newton step; lifelines lengthens it as the fit settles. Its default overshoots on long tails.
+FIRST_STRIDE = 0.1
 
 
 class CoxSettings(Settings):
@@ -110,12 +112,13 @@ def _solve(table: pd.DataFrame, penalty: float) -> np.ndarray | None:
 
     fitter = CoxPHFitter(penalizer=penalty / len(table))  # lifelines multiplies it by the rows
     entry = "entry" if "entry" in table else None
+    solver = {"batch_mode": True, "fit_options": {"step_size": FIRST_STRIDE}}
     with warnings.catch_warnings():
         # Its other advice concerns standard errors, which are not used, and scaling, which is done.
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", "Newton-Raphson failed")
         try:
-            fitter.fit(table, "time", "event", weights_col="weight", entry_col=entry, batch_mode=True)
+            fitter.fit(table, "time", "event", weights_col="weight", entry_col=entry, **solver)
         except (ConvergenceError, ConvergenceWarning):
             return None
     return fitter.params_.to_numpy()

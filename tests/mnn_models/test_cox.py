@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from lifelines import CoxPHFitter, KaplanMeierFitter
 
-from mnn_models import cox, folder
+from mnn_models import cox, folder, validation
 from mnn_models.frames import as_cohort
 from mnn_models.model import Run
 from mnn_models.simulate.benchmark import simulate_benchmark
@@ -52,6 +52,17 @@ def test_a_feature_that_orders_the_events_perfectly_still_fits_with_a_warning(ca
     survival = fit(frame).predict(frame, [20]).survival[:, 0]
     assert survival[0] < 0.01 and survival[-1] > 0.99
     assert "penalty raised" in caplog.text
+
+
+def test_long_tailed_features_converge_to_the_maximum_without_a_stronger_penalty(caplog):
+    cohort = as_cohort(real_data.flchain())
+    training = validation.split(cohort, validation.plan_folds(5, 1, seed=0)[1])[0]
+    model = cox.Cox.fit(training, cox.CoxSettings(), Run())
+    assert not caplog.text
+    # At the maximum, the martingale residuals are uncorrelated with every input.
+    inputs = model.encoding.transform(training.features)
+    expected = model.curves(inputs, "cpu")(training.time[:, None])[:, 2, 0]
+    np.testing.assert_allclose(((training.event == 3) - expected) @ inputs / expected.sum(), 0, atol=0.01)
 
 
 def test_scoring_does_not_import_lifelines(tmp_path):
