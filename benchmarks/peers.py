@@ -41,7 +41,7 @@ def train(model, features, target, *, steps, batch_size, learning_rate, decay):
     model.fit(features, target, batch_size, epochs, [Schedule()], verbose=False)
 
 
-def fit_pchazard(frame, seed, *, intervals=20, width=32, stock=False, **training):
+def fit_pchazard(frame, seed, *, intervals=20, scheme="equidistant", width=32, stock=False, **training):
     """One hazard for all causes, which is all that survival needs, and less than we fit.
 
     With `stock`, pycox works out survival too, and only at its own cuts, whichever times are asked for.
@@ -50,7 +50,7 @@ def fit_pchazard(frame, seed, *, intervals=20, width=32, stock=False, **training
 
     torch.manual_seed(seed)
     features, time, event = split(frame)
-    labels = PCHazard.label_transform(intervals, scheme="quantiles")
+    labels = PCHazard.label_transform(intervals, scheme=scheme)
     target = labels.fit_transform(time, (event > 0).astype(np.float32))
     cuts = labels.cuts.astype(np.float32)
     net = network(features.shape[1], labels.out_features, width)
@@ -74,7 +74,7 @@ def fit_deephit(frame, seed, *, intervals=20, width=32, **training):
 
     torch.manual_seed(seed)
     features, time, event = split(frame)
-    causes, cuts = event.max(), np.linspace(0, time.max(), intervals + 1)
+    causes, cuts = int(event.max()), np.linspace(0, time.max(), intervals + 1)
     period = (np.searchsorted(cuts, time) - 1).clip(0)
     net = nn.Sequential(
         network(features.shape[1], causes * intervals, width), nn.Unflatten(1, (causes, intervals))

@@ -33,7 +33,12 @@ TARGETS = (
 )
 MNNS = ("ph-mnn", "dh-mnn", "qr-mnn")
 SHAPE_ROWS = 10_000
-PEER_GRID = {"intervals": (10, 20), "steps": (300, 1000), "decay": (1, 3, 10, 30)}
+PEER_GRID = {
+    "intervals": (10, 20),
+    "scheme": ("equidistant", "quantiles"),
+    "steps": (300, 1000),
+    "decay": (1, 3, 10, 30),
+}
 
 
 def fit(kind, frame, seed):

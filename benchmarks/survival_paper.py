@@ -1,6 +1,6 @@
 """The study of de Mello, Wilkinson and Kadirkamanathan (arXiv:2110.06610), redone on simulated data.
 
-    python -m benchmarks.survival_paper [--size full] [--knots paper] [--parts rows,time,registry]
+    python -m benchmarks.survival_paper [--size medium|full] [--knots paper] [--parts rows,time,registry]
 
 It prints its tables and writes them, with three figures and every fit's numbers, to --out. Every fit is one
 Ray task on one thread, and training times are CPU seconds.
@@ -40,6 +40,7 @@ class Size:
 
 SIZES = {
     "quick": Size((1_000, 10_000, 100_000), 1, (0.02, 0.06, 0.2), 100_000, 2, 1),
+    "medium": Size((1_000, 10_000, 100_000), 3, (0.02, 0.06, 0.2), registry.FULL_ROWS, 5, 1),
     "full": Size(
         (1_000, 3_000, 10_000, 30_000, 100_000), 100, (0.01, 0.03, 0.1, 0.3), registry.FULL_ROWS, 5, 50
     ),
