@@ -2,14 +2,11 @@
 
 import os
 import signal
-import socket
 import threading
-from datetime import timedelta
 from typing import Any
 
 import ray
 import ray.train
-import torch.distributed
 from ray.train.backend import Backend
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
@@ -21,10 +18,10 @@ from rayjobs.models import StoredModel
 from rayjobs.relay import Outcome, capture
 from rayjobs.runtime import Runtime
 from rayjobs.training.fit import Fit, Placement
+from rayjobs.training.rendezvous import join_process_group, meeting_place
 
 RESTARTS = 3
 MOST_THREADS = 4  # a worker gains nothing from more
-PATIENCE = timedelta(minutes=10)  # for a peer that is alive but silent
 
 
 class _NoProcessGroup(Backend):
@@ -32,7 +29,7 @@ class _NoProcessGroup(Backend):
 
 
 class _WorkersJoinByThemselves(TorchConfig):
-    """Ray's own rendezvous would listen on every network interface; see `_join_process_group`."""
+    """Ray's own rendezvous would listen on every network interface; see `rendezvous`."""
 
     @property
     def backend_cls(self) -> type[Backend]:
@@ -41,6 +38,11 @@ class _WorkersJoinByThemselves(TorchConfig):
 
 def fit_on_ray(fit: Fit, data: Any, placement: Placement, runtime: Runtime) -> StoredModel:
     runtime.quieten("ray.train")
+    with meeting_place() as place:
+        return _train(fit, data, placement, place)
+
+
+def _train(fit: Fit, data: Any, placement: Placement, place: str | None) -> StoredModel:
     os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "0.2")
     os.environ.setdefault("RAY_TRAIN_ENABLE_PRINT_PATCH", "0")
     os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "600")  # a node may have to boot first
@@ -49,7 +51,7 @@ def fit_on_ray(fit: Fit, data: Any, placement: Placement, runtime: Runtime) -> S
     resources = {"CPU": _threads_per_worker(placement.workers), "GPU": placement.gpus_per_worker}
     storage, folder = files.resolve(fit.workspace.folder)
     trainer = TorchTrainer(
-        lambda: _work(fit, ray.get(stored), placement),
+        lambda: _work(fit, ray.get(stored), placement, place),
         torch_config=_WorkersJoinByThemselves(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers, use_gpu=placement.gpu, resources_per_worker=resources
@@ -82,27 +84,15 @@ def _threads_per_worker(workers: int) -> int:
     return int(max(1, min(MOST_THREADS, min(sizes, default=1) // workers)))
 
 
-def _work(fit: Fit, data: Any, placement: Placement) -> Outcome:
+def _work(fit: Fit, data: Any, placement: Placement, place: str | None) -> Outcome:
     rank = ray.train.get_context().get_world_rank()
     if placement.workers > 1:
         # NCCL refuses two ranks on one card.
-        _join_process_group(rank, placement.workers, "nccl" if placement.gpus_per_worker == 1 else "gloo")
+        backend = "nccl" if placement.gpus_per_worker == 1 else "gloo"
+        join_process_group(rank, placement.workers, backend, place)
     resume = broadcast_from_rank_zero(fit.workspace.read_checkpoint() if rank == 0 else None)
     run = Run(device=str(get_device()), rank=rank, workers=placement.workers, resume=resume)
     outcome = capture(fit.run, data, run)
     if isinstance(outcome.error, OSError) and placement.workers > 1:
         raise outcome.error  # it struck this rank alone, and the others would wait for it
     return outcome
-
-
-def _join_process_group(rank: int, workers: int, backend: str) -> None:
-    """Meet on rank 0's node address alone, which on a private Ray is loopback."""
-    address, listener = None, None
-    if rank == 0:
-        server = socket.create_server((ray.util.get_node_ip_address(), 0))
-        address, listener = server.getsockname(), server.detach()
-    host, port = broadcast_from_rank_zero(address)
-    store = torch.distributed.TCPStore(host, port, workers, rank == 0, PATIENCE, master_listen_fd=listener)
-    torch.distributed.init_process_group(
-        backend, store=store, rank=rank, world_size=workers, timeout=PATIENCE
-    )
