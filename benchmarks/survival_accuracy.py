@@ -70,7 +70,7 @@ def cross_validated_brier(kind, cohort):
 
 def on_real_cohorts():
     yield "Cohort", "Rows", "cox", *MNNS
-    for name in ("mgus2", "rotterdam", "flchain"):
+    for name in ("veteran", "pbc", "gbsg", "mgus2", "rotterdam", "flchain"):
         cohort = as_cohort(getattr(real_data, name)())
         yield name, f"{len(cohort):,}", *(f"{cross_validated_brier(k, cohort):.5f}" for k in ("cox", *MNNS))
 

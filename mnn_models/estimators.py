@@ -109,6 +109,8 @@ class SurvivalEstimator(BaseEstimator):
         parts = {"": self.model_.predict(*arguments)}
         if intervals:
             parts["lower_"], parts["upper_"] = self.model_.intervals(*arguments)
+            if self.model_.interval_caution:
+                logger.warning(self.model_.interval_caution)
         columns = {}
         for prefix, risks in parts.items():
             for place, horizon in enumerate(label(horizon) for horizon in horizons):

@@ -7,6 +7,7 @@ linear, or a hazard ratio constant, with no rows held out.
 
 from dataclasses import dataclass, replace
 from math import log, prod
+from string import digits
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ from mnn_models.splines import spline_tables
 
 FIRST_SPREAD = 0.1
 STEP_SIZES = (1.0, 2.0, 1.0)  # of means, log spreads and effects, as multiples of the learning rate
+# The hidden path feels only this share of its noise. With all of it, units are pruned before they can learn
+# an interaction.
+NOISE_FELT = {"weight": 0.3, "bias": 0.3, "readout": 0.6}
 TO_OUTPUTS = ("offset", "direct", "readout")  # these are learned mode by mode
 
 
@@ -68,6 +72,8 @@ class Posterior:
         self.effect_counts = [prod(block.effects_shape) for block in self.blocks.values()]
         self.weight_count = sum(self.weight_counts)
         self.parts = [self.weight_count, self.weight_count, sum(self.effect_counts)]
+        felt = [NOISE_FELT.get(name.rstrip(digits), 1.0) for name in self.blocks]
+        self.noise_felt = tensor(np.repeat(felt, self.weight_counts))
 
     def initial(self, members: int, seed: int) -> Tensor:
         """(members, size) on the CPU. The outputs start where the inputs have no effect."""
@@ -92,7 +98,7 @@ class Posterior:
         spread = log_spread.exp()
         pieces = zip(self.blocks.values(), effects.split(self.effect_counts, dim=1), strict=True)
         scale = torch.cat([block.log_scale(piece) for block, piece in pieces], dim=1).exp()
-        flat = (scale * torch.addcmul(mean, spread, noise)).split(self.weight_counts, dim=1)
+        flat = (scale * torch.addcmul(mean, spread, noise * self.noise_felt)).split(self.weight_counts, dim=1)
 
         weights = {}
         for (name, block), values in zip(self.blocks.items(), flat, strict=True):

@@ -37,6 +37,10 @@ class QRSettings(BasisSettings):
 
 class QuantileRegressionMNN(MNN):
     settings_type = QRSettings
+    interval_caution = (
+        "The intervals of qr-mnn are too narrow: in simulations, far fewer than 95% hold the true risk. "
+        "Use dh-mnn or ph-mnn for intervals."
+    )
 
     @classmethod
     def check(cls, data: Cohort, settings: BasisSettings) -> None:

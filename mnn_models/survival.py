@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -76,6 +76,7 @@ class SurvivalModel(Model[Cohort]):
     """
 
     scope: Scope
+    interval_caution: ClassVar[str | None] = None
 
     @abstractmethod
     def curves(self, inputs: np.ndarray, device: str) -> Curves:

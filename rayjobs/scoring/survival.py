@@ -70,6 +70,8 @@ def score_survival(
     columns = options.risk_columns(fitted.causes)
     if options.intervals and not fitted.has_intervals:
         raise InputError(f"--intervals does not apply to this {model.kind} model, which gives none.")
+    if options.intervals and fitted.interval_caution:
+        log.warning(fitted.interval_caution)
     if options.id in columns:
         raise InputError(f"The id column, {options.id}, has the name of a score. Rename it.")
 
