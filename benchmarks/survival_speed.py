@@ -35,12 +35,14 @@ def fit_ours(frame, seed, **settings):
     return lambda rows, times: model.predict(rows, times).survival
 
 
-PEER = {"batch_size": BATCH, "learning_rate": 0.02, "decay": 3}
-# Each fit, and the numbers of steps that it tries. An epoch is 98.
+# The peers' best on the true error, in a search of intervals, weight decay and learning rate. DeepHit has a
+# smaller batch, since its cost grows with the square of that.
+PEER = {"batch_size": BATCH, "learning_rate": 0.02, "decay": 0}
+# Each fit, and the numbers of steps that it tries. An epoch is 98, or 391 for DeepHit.
 CONTESTANTS = {
     "dh-mnn, one member": (partial(fit_ours, members=1, batch_size=BATCH), (49, 98, 147, 196, 294, 490)),
-    "PCHazard": (partial(peers.fit_pchazard, **PEER), (294, 490, 686, 980, 1470, 1960, 2940)),
-    "DeepHit": (partial(peers.fit_deephit, **PEER), (490, 980, 1960)),
+    "PCHazard": (partial(peers.fit_pchazard, intervals=10, **PEER), (490, 980, 1470, 1960, 2940)),
+    "DeepHit": (partial(peers.fit_deephit, **PEER | {"batch_size": 256}), (1955, 3910)),
 }
 
 
@@ -50,14 +52,16 @@ def training(frames):
     truth, ours = benchmark.true_risks(test, benchmark.TEST_TIMES).survival, None
     for name, (fit, ladder) in CONTESTANTS.items():
         fit(frames[0][:2000], 0, steps=2)  # pays for the imports
+        tried = []
         for steps in ladder:
             fits = [timed(partial(fit, frame, seed, steps=steps)) for seed, frame in enumerate(frames)]
             error = np.mean([(survival(test, benchmark.TEST_TIMES) - truth) ** 2 for survival, _ in fits])
+            tried.append((error, steps, np.mean([seconds for _, seconds in fits])))
             if error <= TARGET:
                 break
-        seconds = np.mean([seconds for _, seconds in fits])
+        error, steps, seconds = min(tried)
         ours = ours or seconds
-        missed = ", never reached" * bool(error > TARGET)
+        missed = ", its best" * bool(error > TARGET)
         yield name, steps, f"{1e5 * error:.1f}{missed}", f"{seconds:.2f}", f"{seconds / ours:.1f}"
 
 
