@@ -26,6 +26,7 @@ from mnn_models.simulate.registry import simulate_registry
 from rayjobs.models import StoredModel, open_model
 
 TRAIN = "train hips.parquet --model dh-mnn --id person_id --workers 2 --out"
+SCORING_TASK = "ray::ReadRange->MapBatches"
 TRIALS = 6
 TUNE = f"tune hips.parquet --model dh-mnn --id person_id --config short.toml --trials {TRIALS} --out tuned"
 FIRST_LOAD, NIGHT = (f"score {name}.parquet --model hmm --store" for name in ("first", "night"))
@@ -113,7 +114,7 @@ def kill_tuning_driver(site: Site) -> None:
 
 def kill_scoring_node(site: Site, expected: pd.DataFrame) -> None:
     job = site.start(f"{FIRST_LOAD} disturbed-store")
-    site.await_moment(job, lambda: len(site.processes("ray::MapBatches")) == 2)  # one on each node
+    site.await_moment(job, lambda: len(site.processes(SCORING_TASK)) == 2)  # one on each node
     site.cluster.kill_worker()
     site.finish(job)
     check(site.scores("disturbed-store").equals(expected), "with a node killed, the same scores")

@@ -24,7 +24,7 @@ def measure(*words: object) -> tuple[float, float, float]:
     """Wall seconds, CPU seconds (without Ray's workers, which nobody waits for) and peak GB."""
     began, cpu, peak = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([sys.executable, *map(str, words)], stderr=log)
+        process = subprocess.Popen([sys.executable, *map(str, words)], stdout=log, stderr=log)
         while process.returncode is None:
             peak = max(peak, memory_below(process.pid))
             with suppress(subprocess.TimeoutExpired):
