@@ -30,9 +30,12 @@ def timed(work):
     return work(), time.process_time() - start
 
 
+def fit_model(frame, seed, **settings):
+    return DirectHazardMNN.fit(as_cohort(frame), DirectHazardMNN.settings_type(**settings), Run(seed=seed))
+
+
 def fit_ours(frame, seed, **settings):
-    model = DirectHazardMNN.fit(as_cohort(frame), DirectHazardMNN.settings_type(**settings), Run(seed=seed))
-    return lambda rows, times: model.predict(rows, times).survival
+    return fit_model(frame, seed, **settings).survival
 
 
 # The peers' best on the true error, in a search of intervals, weight decay and learning rate. DeepHit has a
@@ -40,7 +43,10 @@ def fit_ours(frame, seed, **settings):
 PEER = {"batch_size": BATCH, "learning_rate": 0.02, "decay": 0}
 # Each fit, and the numbers of steps that it tries. An epoch is 98, or 391 for DeepHit.
 CONTESTANTS = {
-    "dh-mnn, one member": (partial(fit_ours, members=1, batch_size=BATCH), (49, 98, 147, 196, 294, 490)),
+    "dh-mnn, one member": (
+        partial(fit_ours, members=1, functions=10, batch_size=BATCH),
+        (49, 98, 147, 196, 490),
+    ),
     "PCHazard": (partial(peers.fit_pchazard, intervals=10, **PEER), (490, 980, 1470, 1960, 2940)),
     "DeepHit": (partial(peers.fit_deephit, **PEER | {"batch_size": 256}), (1955, 3910)),
 }
@@ -68,9 +74,11 @@ def training(frames):
 def prediction(frame):
     yield "Model", "Gives", "Seconds", "Times the first"
     some, rows, both = frame[:10_000], as_cohort(frame).features, "survival and incidence"
+    single, ensemble = (fit_model(some, 0, steps=20, functions=20, members=count) for count in (1, 4))
     predictors = (
-        ("dh-mnn, one member", both, fit_ours(some, 0, steps=20, functions=20, members=1), 5),
-        ("dh-mnn, default size", both, fit_ours(some, 0, steps=20, functions=20), 5),
+        ("dh-mnn, one member", both, single.predict, 5),
+        ("dh-mnn, one member", "survival", single.survival, 5),
+        ("dh-mnn, four members", both, ensemble.predict, 5),
         ("PCHazard, as it comes", "survival", peers.fit_pchazard(some, 0, steps=20, stock=True, **PEER), 5),
         (
             "PCHazard's network, our interpolation",

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mnn_models.cohort import Cohort
-from mnn_models.forms import Shape
+from mnn_models.forms import LogLinear, Separable, Shape
 from mnn_models.layout import Outcomes, choose_shape
 from mnn_models.mnn import DRAWS, FLOAT64, MNN, CauseCurve, outputs_for, split_causes, tabulate
 from mnn_models.mnn_settings import BasisSettings
@@ -55,7 +55,7 @@ def likelihood(shapes: Sequence[Shape], outcomes: Outcomes, device: str) -> tupl
     """The loss, and the arrays that it reads. Basis functions are worked out here, once."""
     exact = [shape.form(FLOAT64) for shape in shapes]
     forms = [shape.form(torch.zeros(0, device=device)) for shape in shapes]
-    exposures = [tabulate(form.exposure, outcomes.time, outcomes.entry) for form in exact]
+    exposures = [_exposure(form, outcomes.time, outcomes.entry) for form in exact]
     at_event = np.zeros((len(outcomes.time), max(form.basis.size for form in exact)), dtype=np.float32)
     for cause, form in enumerate(exact, 1):
         if (chosen := outcomes.event == cause).any():
@@ -73,6 +73,10 @@ def likelihood(shapes: Sequence[Shape], outcomes: Outcomes, device: str) -> tupl
     return loss, [outcomes.event, outcomes.weight, at_event, *exposures]
 
 
+def _exposure(form: Separable | LogLinear, time: np.ndarray, entry: np.ndarray) -> np.ndarray:
+    return tabulate(form.exposure, time, entry) if entry.any() else tabulate(form.exposure, time)
+
+
 def _crude_log_rates(shape: Shape, outcomes: Outcomes, cause: int) -> np.ndarray:
     """(K,) events over time at risk under each function, drawn towards the overall rate by one event."""
     if shape.is_global:
@@ -81,4 +85,4 @@ def _crude_log_rates(shape: Shape, outcomes: Outcomes, cause: int) -> np.ndarray
     rows = slice(None, None, max(1, len(outcomes.time) // 200_000))
     time, entry, weight = outcomes.time[rows], outcomes.entry[rows], outcomes.weight[rows]
     events = (weight * (outcomes.event[rows] == cause)) @ tabulate(form.basis.values, time)
-    return np.log((events + 1) / (weight @ tabulate(form.exposure, time, entry) + 1 / outcomes.rate(cause)))
+    return np.log((events + 1) / (weight @ _exposure(form, time, entry) + 1 / outcomes.rate(cause)))

@@ -19,7 +19,7 @@ from mnn_models.errors import InputError
 from mnn_models.frames import durations, label, make_cohort, typed_features
 from mnn_models.kinds import KINDS
 from mnn_models.model import Run
-from mnn_models.survival import Risks, SurvivalModel, checked_times
+from mnn_models.survival import SurvivalModel, checked_times
 
 logger = logging.getLogger(__name__)
 
@@ -121,13 +121,15 @@ class SurvivalEstimator(BaseEstimator):
 
     def predict_survival(self, X: Any, times: Times, given: ArrayLike | None = None) -> np.ndarray:
         """(n, H) S(t) = P(no event of any cause by t)."""
-        return self._risks(X, times, given).survival
+        features, horizons = self._inputs(X, times)
+        return self.model_.survival(features, horizons, _given(given, len(features)), self.device)
 
     def predict_cumulative_incidence(
         self, X: Any, times: Times, given: ArrayLike | None = None
     ) -> np.ndarray:
         """(n, J, H) F_j(t) = P(the first event is of cause j, and by t). With S, they sum to 1."""
-        return self._risks(X, times, given).incidence
+        features, horizons = self._inputs(X, times)
+        return self.model_.predict(features, horizons, _given(given, len(features)), self.device).incidence
 
     def predict_cumulative_hazard(self, X: Any, times: Times) -> np.ndarray:
         """(n, J, H) cause-specific cumulative hazards, whose sum is -log S(t). They are not probabilities."""
@@ -185,10 +187,6 @@ class SurvivalEstimator(BaseEstimator):
         for caution in self.model_.cautions(features, horizons):
             logger.warning(caution)
         return features, horizons
-
-    def _risks(self, X: Any, times: Times, given: ArrayLike | None) -> Risks:
-        features, horizons = self._inputs(X, times)
-        return self.model_.predict(features, horizons, _given(given, len(features)), self.device)
 
 
 class PHMNN(SurvivalEstimator, kind="ph-mnn"):

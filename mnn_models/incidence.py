@@ -21,10 +21,10 @@ def survival_and_incidence(
     share.clamp_(min=TINY)
     share /= share.sum(0)
 
-    survival = _survival(at_horizons, spent)
+    survival = survival_from(at_horizons, spent)
     at_start = torch.empty_like(at_grid[0])
     at_start[0] = 1
-    at_start[1:] = _survival(at_grid[:, :-1], spent)
+    at_start[1:] = survival_from(at_grid[:, :-1], spent)
 
     # Row h of `passed` marks the cells that end before horizon h.
     passed = torch.arange(len(at_start) - 1, device=cells.device) < cells[:, None]
@@ -33,6 +33,7 @@ def survival_and_incidence(
     return survival, incidence.addcmul_(share.index_select(1, cells), fall).clamp_(max=1)
 
 
-def _survival(cumulative: Tensor, spent: Tensor | None) -> Tensor:
+def survival_from(cumulative: Tensor, spent: Tensor | None) -> Tensor:
+    """(H, n) from cumulative hazards (J, H, n)."""
     exponent = cumulative.sum(0).neg_()
     return (exponent if spent is None else exponent.add_(spent).clamp_(max=0)).exp_()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Curves = Callable[[np.ndarray], Any]
 
 GRID_CELLS = 32
-CHUNK_VALUES = 2**17  # rows x times handled at once: small enough for a processor's cache
+CHUNK_VALUES = 2**18  # rows x times handled at once: small enough for a processor's cache
 GPU_CHUNK_VALUES = 2**23
 BISECTIONS = 50
 
@@ -121,6 +121,25 @@ class SurvivalModel(Model[Cohort]):
             risks.survival[rows] = survival.cpu().numpy().T
             risks.incidence[rows] = incidence.cpu().numpy().transpose(2, 0, 1)
         return risks
+
+    def survival(
+        self,
+        features: pd.DataFrame,
+        horizons: np.ndarray,
+        given: np.ndarray | None = None,
+        device: str = "cpu",
+    ) -> np.ndarray:
+        """(n, H) the survival of `predict`, sooner, as only incidence needs the grid."""
+        from mnn_models.incidence import survival_from
+
+        horizons = checked_times(horizons)
+        out = np.empty((len(horizons), len(features))).T
+        for rows, inputs in self._chunks(features, len(horizons), device):
+            curves = self.curves(inputs, device)
+            start = None if given is None else np.asarray(given, dtype=np.float64)[rows]
+            survival = survival_from(_rows_last(curves, horizons[None]), _spent(curves, start))
+            out[rows] = _blank_before(survival, horizons, start).cpu().numpy().T
+        return out
 
     def intervals(
         self,
@@ -222,21 +241,14 @@ class SurvivalModel(Model[Cohort]):
 
         from mnn_models.incidence import survival_and_incidence
 
-        def cumulative(times: np.ndarray) -> "Tensor":
-            return torch.as_tensor(curves(times), dtype=torch.float64).permute(1, 2, 0).contiguous()
-
         grid = np.r_[self.scope.grid, 2 * self.scope.grid[-1]]
         cells = np.searchsorted(grid, horizons).clip(max=len(grid) - 1)
-        at_grid = cumulative(grid[None, : cells.max(initial=0) + 1])
-        spent = None if given is None else cumulative(checked_times(given)[:, None]).sum(0)[0]
+        at_grid = _rows_last(curves, grid[None, : cells.max(initial=0) + 1])
+        at_horizons = _rows_last(curves, horizons[None])
         survival, incidence = survival_and_incidence(
-            at_grid, cumulative(horizons[None]), torch.as_tensor(cells, device=at_grid.device), spent
+            at_grid, at_horizons, torch.as_tensor(cells, device=at_grid.device), _spent(curves, given)
         )
-        if given is not None:
-            early = torch.as_tensor(horizons[:, None] < given, device=survival.device)
-            survival.masked_fill_(early, torch.nan)
-            incidence.masked_fill_(early, torch.nan)
-        return survival, incidence
+        return _blank_before(survival, horizons, given), _blank_before(incidence, horizons, given)
 
 
 def checked_times(times: np.ndarray) -> np.ndarray:
@@ -244,6 +256,25 @@ def checked_times(times: np.ndarray) -> np.ndarray:
     if times.ndim != 1 or not (np.isfinite(times) & (times >= 0)).all():
         raise InputError("Times must be a list of finite numbers, none of them negative.")
     return times
+
+
+def _rows_last(curves: Curves, times: np.ndarray) -> "Tensor":
+    """(J, H, n) cumulative hazards."""
+    import torch
+
+    return torch.as_tensor(curves(times), dtype=torch.float64).permute(1, 2, 0).contiguous()
+
+
+def _spent(curves: Curves, given: np.ndarray | None) -> "Tensor | None":
+    """(n,) the all-cause cumulative hazard at the times that rows are known to have survived."""
+    return None if given is None else _rows_last(curves, checked_times(given)[:, None]).sum(0)[0]
+
+
+def _blank_before(values: "Tensor", horizons: np.ndarray, given: np.ndarray | None) -> "Tensor":
+    """`values` (..., H, n), with NaN at the horizons that a row has already passed."""
+    if given is None:
+        return values
+    return values.masked_fill_(values.new_tensor(horizons[:, None] < given).bool(), np.nan)
 
 
 def _default_grid(event_times: np.ndarray, follow_up: float) -> np.ndarray:

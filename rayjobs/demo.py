@@ -23,18 +23,28 @@ class Size:
     women: int
     unseen_women: int
     tonight: int  # exams
+    settings: str = ""  # of the hip models, as TOML
 
 
-QUICK = Size(hips=30_000, unseen_hips=20_000, trials=6, women=50_000, unseen_women=10_000, tonight=500)
+QUICK = Size(
+    hips=30_000,
+    unseen_hips=20_000,
+    trials=8,
+    women=30_000,
+    unseen_women=10_000,
+    tonight=500,
+    settings="# A short fit, to keep the demo quick.\nsteps = 270\nmembers = 2\n",
+)
 FULL = Size(hips=612_914, unseen_hips=100_000, trials=8, women=1_700_000, unseen_women=100_000, tonight=5000)
 
 # What each step shows, and its command. A word with a slash is a path within the demo's folder.
 STEPS = {
     "Ray Train fits an MNN to the hip registry": (
-        "train data/hips.parquet --model dh-mnn --id person_id --out models/hips"
+        "train data/hips.parquet --model dh-mnn --id person_id --config data/settings.toml --out models/hips"
     ),
     "Ray Tune searches for better settings": (
-        "tune data/hips.parquet --model dh-mnn --id person_id --out models/hips-tuned --trials {trials}"
+        "tune data/hips.parquet --model dh-mnn --id person_id --config data/settings.toml "
+        "--out models/hips-tuned --trials {trials}"
     ),
     "Ray Data scores new hips for revision and death": (
         "score data/new-hips.parquet --model models/hips-tuned --horizons 1,5,8 --out scores/hips.csv"
@@ -86,6 +96,7 @@ def simulate_tables(folder: Path, size: Size) -> None:
     def write(name: str, table: pa.Table) -> None:
         write_table(str(folder / "data" / f"{name}.parquet"), [table])
 
+    files.write_bytes(str(folder / "data" / "settings.toml"), size.settings.encode())
     write("hips", pa.Table.from_pandas(simulate_registry(size.hips, seed=1)))
     new_hips = simulate_registry(size.unseen_hips, seed=2)
     write("new-hips", pa.Table.from_pandas(new_hips.assign(person_id="N" + new_hips["person_id"])))

@@ -84,6 +84,13 @@ def test_a_horizon_scores_the_same_whichever_others_are_asked_for(kind):
         assert_same(fitted(kind).predict(table(), HORIZONS[picked]), [part[..., picked] for part in together])
 
 
+def test_survival_alone_is_that_of_the_whole_prediction(kind):
+    horizons = np.array([0, 1.0, 8, 30])
+    for given in (None, np.linspace(0, 9, 300)):
+        whole = fitted(kind).predict(table(), horizons, given).survival
+        np.testing.assert_allclose(fitted(kind).survival(table(), horizons, given), whole, rtol=1e-12)
+
+
 def test_risk_given_survival_so_far_follows_from_the_plain_risks(kind):
     plain = fitted(kind).predict(table(), np.array([3.3, 8]))
     given = fitted(kind).predict(table(), np.array([1.0, 8]), np.full(300, 3.3))

@@ -1,17 +1,23 @@
 from rayjobs import demo
 from rayjobs.store.status import status
 
-TINY = demo.Size(hips=1500, unseen_hips=1500, trials=2, women=1500, unseen_women=500, tonight=20)
+TINY = demo.Size(
+    hips=1500,
+    unseen_hips=1500,
+    trials=2,
+    women=1500,
+    unseen_women=500,
+    tonight=20,
+    settings="steps = 20\nmembers = 1\n",
+)
 
 
 def test_the_demo_runs_every_step_and_names_its_reports(ray_instance, mnnray, tmp_path, monkeypatch):
-    (tmp_path / "quick.toml").write_text("steps = 20\nmembers = 1\n")
     commands = demo.commands
 
     def quickly(*arguments):
         steps = commands(*arguments)
         for words in steps.values():
-            words += ["--config", str(tmp_path / "quick.toml")] * ("dh-mnn" in words)
             words += ["--no-ray"] * (words[0] == "train")  # a start of Ray Train costs more than the rest
         return steps
 
