@@ -47,11 +47,12 @@ STEPS = {
         "--out models/hips-tuned --trials {trials}"
     ),
     "Ray Data scores new hips for revision and death": (
-        "score data/new-hips.parquet --model models/hips-tuned --horizons 1,5,8 --out scores/hips.csv"
+        "score data/simulated-new-hips.parquet --model models/hips-tuned --horizons 1,5,8 "
+        "--out scores/hips.csv"
     ),
     "Both models are measured on the new hips": (
-        "evaluate data/new-hips.parquet --model models/hips --model models/hips-tuned --time-unit years "
-        "--out reports/hips"
+        "evaluate data/simulated-new-hips.parquet --model models/hips --model models/hips-tuned "
+        "--time-unit years --out reports/hips"
     ),
     "A hidden Markov model is fitted to the screening histories": (
         "train data/exams.parquet --model hmm --out models/hmm"
@@ -64,7 +65,7 @@ STEPS = {
     ),
     "The store says how its nights went": "store status scores/store --html reports/nights.html",
     "The screening model is back-tested on other women": (
-        "evaluate data/other-exams.parquet --model models/hmm --out reports/screening"
+        "evaluate data/simulated-other-exams.parquet --model models/hmm --out reports/screening"
     ),
 }
 PARTS = ("data", "models", "scores", "reports")
@@ -99,8 +100,8 @@ def simulate_tables(folder: Path, size: Size) -> None:
     files.write_bytes(str(folder / "data" / "settings.toml"), size.settings.encode())
     write("hips", pa.Table.from_pandas(simulate_registry(size.hips, seed=1)))
     new_hips = simulate_registry(size.unseen_hips, seed=2)
-    write("new-hips", pa.Table.from_pandas(new_hips.assign(person_id="N" + new_hips["person_id"])))
-    write("other-exams", simulate_screening(size.unseen_women, seed=4))
+    write("simulated-new-hips", pa.Table.from_pandas(new_hips.assign(person_id="N" + new_hips["person_id"])))
+    write("simulated-other-exams", simulate_screening(size.unseen_women, seed=4))
     exams = simulate_screening(size.women, seed=3)  # in order of date
     write("exams", exams[: -size.tonight])
     write("tonight", exams[-size.tonight :])

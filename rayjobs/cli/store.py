@@ -160,7 +160,7 @@ def _status_lines(state: dict[str, Any], last: int) -> Iterable[str]:
 def _story_lines(story: dict[str, Any]) -> Iterable[str]:
     left = "" if story["active"] else "; no longer in the programme"
     yield f"Born {story['birth_date']}{left}. Version {story['version']}, model {story['model_id']}."
-    yield f"Risk: the chance of a high-grade result {story['horizon']} years after each exam."
+    yield f"Risk: the chance of a high-grade result {story['horizon']} year(s) after each exam."
     rows = [
         [
             *(step[name] for name in ("exam_date", "age", "exam_type", "result")),

@@ -61,13 +61,15 @@ def _cause_in_words(metrics: Metrics, model: Metrics, horizon: Metrics, cause: s
     )
     if ratio is None or not wording.has_interval(ratio) or not observed["value"]:
         return f"Events are too few to judge the risk of {subject}."
-    reading = "below" if is_above(ratio, 1) else "above" if is_below(ratio, 1) else "in line with"
+    # Judged by the interval that the sentence quotes, or the two could disagree.
+    risk = figures["predicted"]["value"]
+    reading = "below" if is_above(observed, risk) else "above" if is_below(observed, risk) else "in line with"
     ranking = ""
     if wording.has_interval(concordance):
         ranking = f"; its concordance is {concordance['value']:.2f}"
         ranking += "" if is_above(concordance, 0.5) else ", which is not shown to beat chance"
     return (
-        f"For {subject}, {model['name']} predicts {percent(figures['predicted']['value'])}, {reading} the "
+        f"For {subject}, {model['name']} predicts {percent(risk)}, {reading} the "
         f"observed {percent(observed['value'])} (95% interval "
         f"{wording.interval(observed, percent)}){ranking}."
     )
