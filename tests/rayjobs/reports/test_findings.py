@@ -1,6 +1,7 @@
 import pytest
 
 from rayjobs.reports.findings import training_data_caution, verdict
+from rayjobs.reports.survival import _cause_in_words
 
 
 def compared(upper_limits, evaluated_on="other data"):
@@ -35,3 +36,17 @@ def test_training_data_name_no_winner(seen):
 
 def test_a_model_alone_wins_nothing():
     assert sentence(compared({})) == "The loss of a is 0.5000; lower is better."
+
+
+@pytest.mark.parametrize(("risk", "reading"), [(0.210, "below"), (0.212, "in line with"), (0.233, "above")])
+def test_calibration_in_words_agrees_with_the_interval_quoted(risk, reading):
+    figures = {
+        "predicted": {"value": risk},
+        "observed": {"value": 0.221, "lower": 0.211, "upper": 0.232},
+        "observed_over_predicted": {"value": 1.04, "lower": 1.001, "upper": 1.09},
+        "concordance": None,
+    }
+    horizon = {"horizon": 9, "causes": {"death": figures}}
+    assert f", {reading} the observed" in _cause_in_words(
+        {"time_unit": None}, {"name": "a"}, horizon, "death"
+    )
