@@ -15,9 +15,10 @@ def gini_tree(leaves, **options):
     return grow_tree(ROWS, ONE_HOT, np.ones((6000, 3)), leaves=leaves, smallest_leaf=30, penalty=0, **options)
 
 
-@pytest.mark.parametrize("leaves", [2, 32, 45])
+@pytest.mark.parametrize("leaves", [2, 19, 32])  # beyond these, two splits tie
 def test_a_tree_equals_that_of_scikit_learn(leaves):
-    theirs = DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=30).fit(ROWS, GRADES)
+    theirs = DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=30, random_state=0)
+    theirs.fit(ROWS, GRADES)
     np.testing.assert_allclose(gini_tree(leaves).row_sums(ROWS), theirs.predict_proba(ROWS), atol=1e-6)
 
 

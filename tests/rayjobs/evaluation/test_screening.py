@@ -177,7 +177,7 @@ def test_chromium_shows_every_picture_and_fetches_nothing(compared, tmp_path):
     flags = [
         *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
         *("--disable-background-networking", "--disable-component-update", "--allow-file-access-from-files"),
-        *("--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--enable-logging=stderr"),
+        *("--host-resolver-rules=MAP * ^NOTFOUND", "--no-proxy-server", "--enable-logging=stderr"),
         f"--user-data-dir={tmp_path / 'profile'}",
         *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
     ]
