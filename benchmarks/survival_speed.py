@@ -41,14 +41,18 @@ def fit_ours(frame, seed, **settings):
 # The peers' best on the true error, in a search of intervals, weight decay and learning rate. DeepHit has a
 # smaller batch, since its cost grows with the square of that.
 PEER = {"batch_size": BATCH, "learning_rate": 0.02, "decay": 0}
-# Each fit, and the numbers of steps that it tries. An epoch is 98, or 391 for DeepHit.
+# Each fit, and the numbers of steps that it tries, from too few. Wide rungs would overstate its time.
+# An epoch is 98 steps, or 391 for DeepHit.
 CONTESTANTS = {
     "dh-mnn, one member": (
         partial(fit_ours, members=1, functions=10, batch_size=BATCH),
-        (49, 98, 147, 196, 490),
+        (98, 110, 122, 134, 147, 196, 490),
     ),
-    "PCHazard": (partial(peers.fit_pchazard, intervals=10, **PEER), (490, 980, 1470, 1960, 2940)),
-    "DeepHit": (partial(peers.fit_deephit, **PEER | {"batch_size": 256}), (1955, 3910)),
+    "PCHazard": (partial(peers.fit_pchazard, intervals=10, **PEER), (1960, 2254, 2548, 2940)),
+    "DeepHit": (
+        partial(peers.fit_deephit, **PEER | {"batch_size": 256}),
+        (1955, 2346, 2737, 3128, 3519, 3910),
+    ),
 }
 
 
