@@ -6,7 +6,7 @@ and KM(t) the curve of all rows. The observed ratio is log KM(t, a) / log KM(t),
 log M(t, a) / log KM(t). The error of a window is the log of their quotient.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -85,20 +85,28 @@ def marginal_hazard_ratios(
     shape = (len(cohort.causes), len(outcomes), len(windows.centres))
     observed, predicted, events = np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, dtype=int)
     counts, weights = np.zeros(shape[2], dtype=int), np.zeros(shape[2])
+    by_time = np.ascontiguousarray(net_survival.T)
     for window, centre in enumerate(windows.centres):
         inside = (values >= centre - windows.width / 2) & (values < centre + windows.width / 2)
         counts[window], weights[window] = inside.sum(), sample.weight @ inside
-        for h, whole in enumerate(outcomes):
-            group = whole.among(inside)
+        for h, (whole, group) in enumerate(zip(outcomes, _among(outcomes, inside), strict=True)):
             follow_up = group.population.sample.follow_up
             events[:, h, window] = follow_up.events(whole.time)
             if follow_up.at_risk(whole.time) > 0:
                 observed[:, h, window] = _net_hazard(group)
             if group.shares.any():
-                mean = group.shares @ net_survival[group.population.sample.rows, :, h]
+                mean = by_time[h].take(group.population.sample.rows, axis=1) @ group.shares
                 predicted[:, h, window] = -np.log(np.clip(mean, 1e-300, 1 - SMALLEST_HAZARD))
     overall = np.transpose([_net_hazard(each.independent[0]) for each in outcomes])[..., None]
     return HazardRatios(counts, weights, events, observed / overall, predicted / overall)
+
+
+def _among(outcomes: Sequence[Outcomes], chosen: np.ndarray) -> Iterator[Outcomes]:
+    """`Outcomes.among` at each time. Where all are censored alike, one estimate serves every time."""
+    if len(outcomes[0].population.strata) > 1:
+        return (whole.among(chosen) for whole in outcomes)
+    group = outcomes[0].among(chosen).population
+    return (group.at(whole.time) for whole in outcomes)
 
 
 def _net_hazard(outcomes: Outcomes) -> np.ndarray:
