@@ -3,13 +3,14 @@
     python -m benchmarks.survival_paper [--size medium|full] [--knots paper] [--parts rows,time,registry]
 
 It prints its tables and writes them, with three figures and every fit's numbers, to --out. Every fit is one
-Ray task on one thread, and training times are CPU seconds.
+Ray task on one thread, and training times are CPU seconds. Each is saved as it ends, so with --resume a long
+study can be stopped and taken up again, or widened with more --seeds, --repeats or --kinds.
 """
 
 import argparse
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -110,14 +111,14 @@ def fit_benchmark(task, settings):
 
 
 def fit_registry(task, shared):
-    (kind, fold), (cohort, settings, months) = task, shared
+    kind, fold, (cohort, settings, months) = task["kind"], validation.Fold(**task["fold"]), shared
     training, test = validation.split(cohort, fold)
     model = TrueRegistry() if kind == TRUTH else timed_fit(kind, training, settings, Run(seed=fold.seed))[0]
     windows = [windows_along(cohort, feature, WINDOW) for feature in ("age", "bmi")]
     some, times = test.features[:5_000], MONTHS[::6]
     errors = squared_errors(model.predict(some, times), registry.true_risks(some, times))
     score = validation.score_held_out(model, test, windows, MONTHS[::months])
-    return {"kind": kind, "fold": vars(fold), **score.model_dump(), **errors}
+    return task | score.model_dump() | errors
 
 
 def benchmark_tasks(size, kinds, parts):
@@ -128,8 +129,8 @@ def benchmark_tasks(size, kinds, parts):
         if "time" in parts:
             efforts = () if kind in SOLVED_IN_ONE_GO else size.efforts
             tasks += [(kind, size.rows[-1], 0, effort) for effort in (*efforts, 1.0)]
-    longest_first = sorted(dict.fromkeys(tasks), key=lambda task: -task[1] * task[3])
-    return [dict(zip(("kind", "rows", "seed", "effort"), task, strict=True)) for task in longest_first]
+    seed_by_seed = sorted(dict.fromkeys(tasks), key=lambda task: (task[2], -task[1] * task[3]))
+    return [dict(zip(("kind", "rows", "seed", "effort"), task, strict=True)) for task in seed_by_seed]
 
 
 def markdown(title, table):
@@ -228,22 +229,37 @@ def benchmark_report(results, kinds, parts, out):
         (out / f"{name}.png").write_bytes(charts.render(drawing, "png"))
 
 
+def fit_what_is_missing(fit, tasks, shared, design, runtime, path):
+    """Each task's result. Those that `path` holds for the same task and `design` are not fitted again."""
+
+    def key(task):
+        return json.dumps([task, design])
+
+    lines = path.read_text().splitlines() if path.exists() else []
+    done = dict(map(json.loads, lines))
+    missing = [task for task in tasks if key(task) not in done]
+    for task, result in zip(missing, runtime.map(fit, missing, shared, path.stem.title()), strict=True):
+        done[key(task)] = result
+        with path.open("a") as saved:
+            print(json.dumps([key(task), result]), file=saved)
+    return [done[key(task)] for task in tasks]
+
+
 def study(size, kinds, parts, knots, runtime, out):
     out.mkdir(parents=True, exist_ok=True)
-    results, tables = {}, []
+    tables = []
     if tasks := benchmark_tasks(size, kinds, parts):
-        results["benchmark"] = list(
-            runtime.map(fit_benchmark, tasks, knots.get("benchmark", {}), "Benchmark")
-        )
-        tables += benchmark_report(results["benchmark"], kinds, parts, out)
+        settings = knots.get("benchmark", {})
+        fits = fit_what_is_missing(fit_benchmark, tasks, settings, settings, runtime, out / "benchmark.jsonl")
+        tables += benchmark_report(fits, kinds, parts, out)
     if "registry" in parts:
-        cohort = as_cohort(registry.simulate_registry(size.hips, seed=0))
-        shared = cohort, knots.get("registry", {}), size.months
+        settings = knots.get("registry", {})
+        shared = as_cohort(registry.simulate_registry(size.hips, seed=0)), settings, size.months
         folds = validation.plan_folds(size.folds, size.repeats, seed=0)
-        tasks = [(kind, fold) for kind in [*kinds, TRUTH] for fold in folds]
-        results["registry"] = list(runtime.map(fit_registry, tasks, shared, "Registry"))
-        tables += registry_tables(results["registry"], kinds)
-    (out / "fits.json").write_text(json.dumps(results))
+        tasks = [{"kind": kind, "fold": vars(fold)} for fold in folds for kind in [*kinds, TRUTH]]
+        design = [size.hips, size.months, settings]
+        scores = fit_what_is_missing(fit_registry, tasks, shared, design, runtime, out / "registry.jsonl")
+        tables += registry_tables(scores, kinds)
     (out / "tables.md").write_text("\n".join(tables))
     return "\n".join(tables)
 
@@ -251,6 +267,9 @@ def study(size, kinds, parts, knots, runtime, out):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--size", choices=SIZES, default="quick")
+    parser.add_argument("--seeds", type=int, help="of the benchmark, in place of the size's")
+    parser.add_argument("--repeats", type=int, help="of the registry's folds, in place of the size's")
+    parser.add_argument("--resume", action="store_true", help="keep the fits that are in --out")
     parser.add_argument("--knots", choices=("default", "paper"), default="default")
     parser.add_argument("--kinds", default=",".join(KINDS))
     parser.add_argument("--parts", default="rows,time,registry")
@@ -261,8 +280,12 @@ def main():
     if unknown := (set(kinds) - set(KINDS)) | (set(parts) - {"rows", "time", "registry"}):
         parser.error(f"unknown kind or part: {', '.join(sorted(unknown))}")
     knots = PAPER_KNOTS if args.knots == "paper" else {}
+    size = SIZES[args.size]
+    size = replace(size, seeds=args.seeds or size.seeds, repeats=args.repeats or size.repeats)
+    if not args.resume and any(args.out.glob("*.jsonl")):
+        parser.error(f"{args.out} holds fits already. Give --resume to keep them, or another --out.")
     with Runtime(ray=not args.no_ray) as runtime:
-        print(study(SIZES[args.size], kinds, parts, knots, runtime, args.out))
+        print(study(size, kinds, parts, knots, runtime, args.out))
 
 
 if __name__ == "__main__":
