@@ -21,6 +21,9 @@ from mnn_models.model import Progress, Range, Run, Saved
 
 _AGE_KNOTS = (20.0, 25.0, 30.0, 35.0, 45.0, 55.0, 70.0)
 _FADE_YEARS = (0.5, 2.0)
+# A fading term barely varies at the gaps that a programme uses, yet reaches 1 at a short horizon. Scaled by
+# its spread alone, it would escape the penalty there, and its noise would decide the risk.
+_LEAST_SCALE = 0.3
 
 
 class LogisticSettings(FeatureSettings):
@@ -62,8 +65,9 @@ class Logistic(FeatureModel[LogisticSettings]):
 
     def _fitted(self, terms: np.ndarray, grades: np.ndarray, settings: LogisticSettings, run: Run) -> Self:
         """A new model, by Newton's method from this one's coefficients."""
+        scale = self.scale.clip(min=_LEAST_SCALE) if settings.features == "recent" else self.scale
         terms -= self.mean
-        terms /= self.scale
+        terms /= scale
         # The intercepts are drawn to the overall odds, not to even ones.
         centre = np.zeros_like(self.coefficients)
         counts = np.bincount(grades, minlength=3) + 0.5
@@ -72,7 +76,7 @@ class Logistic(FeatureModel[LogisticSettings]):
         steps = list(multinomial.newton_steps(terms, grades, settings.penalty, centre, start))
         for number, (_, loss) in enumerate(steps, start=1):
             run.report(Progress(number / len(steps), loss))
-        return type(self)(settings, self.mean, self.scale, np.ascontiguousarray(steps[-1][0]))
+        return type(self)(settings, self.mean, scale, np.ascontiguousarray(steps[-1][0]))
 
 
 def _training_set(
@@ -80,7 +84,7 @@ def _training_set(
 ) -> tuple[np.ndarray, np.ndarray]:
     parts = [(_terms(part.features), part.grades) for part in training_examples(histories, settings)]
     terms, grades = (np.concatenate(column) for column in zip(*parts, strict=True))
-    rows = slice(max(round(len(grades) * run.effort), 1))
+    rows = slice(None, None, round(1 / run.effort))  # not the first rows: ids may follow birth dates
     return terms[rows], grades[rows]
 
 

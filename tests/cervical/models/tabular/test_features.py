@@ -1,7 +1,11 @@
 """The features, and the three classifiers that read them."""
 
+from datetime import date, timedelta
+
+import numpy as np
 import pytest
 
+from cervical.data.exams import GRADES, HIGH
 from cervical.management.recall import RecallRule, recall_threshold
 from cervical.models.tabular.features import NEVER, features_of
 from mnn_models.model import Run
@@ -83,3 +87,33 @@ def test_a_logistic_refit_on_unchanged_data_is_already_converged():
     model = fitted("logistic")
     type(model).refit(model, training_women(), model.settings, Run(report=points.append))
     assert len(points) == 1
+
+
+def three_yearly(shares, seed):
+    """Women with four results, drawn independently by each one's own shares of the grades."""
+    random = np.random.default_rng(seed)
+    return histories_of(
+        *(
+            exam(f"{woman:04}", str(date(2000, 1, 1) + timedelta(int(day))), str(result))
+            for woman, own in enumerate(shares)
+            for day, result in zip(
+                random.integers(1035, 1155, 4).cumsum(), random.choice(GRADES, 4, p=own), strict=True
+            )
+        )
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_logistic_stays_near_the_truth_at_gaps_shorter_than_any_that_it_saw(seed):
+    women = three_yearly([(0.8, 0.1, 0.1)] * 1000, seed)
+    model = fit("logistic", women, calibrate=False, rule="most-probable")
+    known = women.prefixes(women.last)
+    risks = model.forecast(known, horizons(known, 0.1, 0.5, 1, 3))[..., HIGH]
+    np.testing.assert_allclose(risks.mean(axis=0), 0.1, atol=0.04)
+
+
+def test_logistic_at_a_low_effort_learns_from_women_throughout_the_ids():
+    women = three_yearly(np.repeat([(1, 0, 0), (0, 0, 1)], 150, axis=0), 0)
+    model = fit("logistic", women, Run(effort=1 / 3), calibrate=False, rule="most-probable")
+    risks = model.forecast(women, horizons(women, 3))[:, 0, HIGH]
+    assert risks[:150].max() < 0.2 and risks[150:].min() > 0.8
