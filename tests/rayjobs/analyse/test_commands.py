@@ -132,6 +132,7 @@ def test_recalibrate_writes_an_ordinary_model_that_names_its_parent(mnnray, mode
     assert {term["level"] for term in before["cox"]["terms"]} == {"", "B", BAD}
     text = Page((tmp_path / "report" / "report.html").read_text()).text
     assert f"brand: {BAD} against A" in text and f"recalibrated from {parent['model_id']}" in text
+    assert f"new is {parent['model_id']} after" in text and "as they were trained" not in text
 
 
 def test_an_extract_that_ends_before_the_remembered_date_is_warned_of(mnnray, hips, model, tmp_path):

@@ -38,6 +38,7 @@ def test_the_report_checks_tests_by_group_and_shows_the_work_of_both_presets(eva
     ]
     assert not small_counts(metrics)
     assert "every lesion, found or not" in page.text
+    assert "For truth, also HPV genotypes, who took the sample, and vaccination." in page.text
     assert f"{metrics['workloads'][0]['referrals_per_1000']:.1f}" in page.text
 
 

@@ -13,6 +13,7 @@ from cervical.simulate.registry import as_exams
 from cervical.simulate.truth import true_model
 from rayjobs.models import StoredModel
 from registry_io.model_folder import TrainedOn
+from tests.rayjobs.reports.pages import Page
 from tests.rayjobs.store.programme import Programme, exam, model, withdrawal
 
 AT = ("--at", "2016-01-01")
@@ -112,6 +113,12 @@ def test_a_small_store_gives_away_no_count_and_no_id(programme, monitor, tmp_pat
     assert {value for key, value in record["overall"].items() if key not in ("group", "verdict")} == {None}
     assert any("no people file" in warning for warning in summary["warnings"])
     assert "woman-" not in "".join(path.read_text() for path in (tmp_path / "meeting").iterdir())
+
+
+def test_the_sentences_about_a_model_do_not_run_together(programme, monitor, tmp_path):
+    programme.night([exam("a", 0)])
+    monitor(programme.store, *AT)
+    assert "is set apart. No result that" in Page((tmp_path / "meeting/report.html").read_text()).text
 
 
 def test_a_day_before_the_latest_exam_is_refused(programme, mnnray, tmp_path):
