@@ -1,12 +1,13 @@
 """How plain functions are handed to whatever runs them: this process, or a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
 Item = TypeVar("Item")
 Shared = TypeVar("Shared")
+Output = TypeVar("Output")
 Result = TypeVar("Result")
 
 
@@ -24,15 +25,15 @@ class Tasks(Protocol):
 
     def stream(
         self,
-        read: Callable[[Item, Shared], Iterable[object]],
+        read: Callable[[Item, Shared], Iterable[Output]],
         items: Sequence[Item],
         shared: Shared,
         label: str = ...,
         *,
-        then: Callable[[pa.Table], object] | None = None,
+        then: Callable[[pa.Table], Result] | None = None,
         rows: int | None = None,
         gpu: bool = False,
-    ) -> Iterator[Any]:
+    ) -> Iterator[Output | Result]:
         """All that `read(item, shared)` yields, in order: Arrow tables of one schema, and small reports.
 
         Tables may be cut and joined on the way, and empty ones are dropped. `then` turns each, of at most
@@ -54,15 +55,15 @@ class InProcess:
 
     def stream(
         self,
-        read: Callable[[Item, Shared], Iterable[object]],
+        read: Callable[[Item, Shared], Iterable[Output]],
         items: Sequence[Item],
         shared: Shared,
         label: str = "",
         *,
-        then: Callable[[pa.Table], object] | None = None,
+        then: Callable[[pa.Table], Result] | None = None,
         rows: int | None = None,
         gpu: bool = False,
-    ) -> Iterator[Any]:
+    ) -> Iterator[Output | Result]:
         for item in items:
             for output in read(item, shared):
                 if isinstance(output, pa.Table):

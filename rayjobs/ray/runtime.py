@@ -20,6 +20,8 @@ SUBMITTED_BY = "MNNRAY_SUBMITTED_BY"  # in a job: the account that submitted it,
 GPU_SHARE = 0.25  # of a card, for a task or a trial: none of ours can fill one
 
 Item = TypeVar("Item")
+Shared = TypeVar("Shared")
+Output = TypeVar("Output")
 Result = TypeVar("Result")
 
 
@@ -90,15 +92,15 @@ class Runtime:
 
     def stream(
         self,
-        read: Callable[[Item, Any], Iterable[object]],
+        read: Callable[[Item, Shared], Iterable[Output]],
         items: Sequence[Item],
-        shared: Any,
+        shared: Shared,
         label: str = "Working",
         *,
-        then: "Callable[[pa.Table], object] | None" = None,
+        then: "Callable[[pa.Table], Result] | None" = None,
         rows: int | None = None,
         gpu: bool = False,
-    ) -> Iterator[Any]:
+    ) -> Iterator[Output | Result]:
         """See `Tasks.stream`. On Ray this is a Dataset, with one read task an item."""
         if not items:
             return
@@ -142,12 +144,14 @@ class _Done:
     """Follows an item's outputs, and moves the progress bar."""
 
 
-def _until_done(item: Item, job: tuple[Callable[[Item, Any], Iterable[object]], Any]) -> Iterator[object]:
+def _until_done(
+    item: Item, job: tuple[Callable[[Item, Shared], Iterable[Output]], Shared]
+) -> Iterator[Output | _Done]:
     read, shared = job
     yield from read(item, shared)
     yield _Done()
 
 
-def _called(item: Item, job: tuple[Callable[[Item, Any], Result], Any]) -> Iterator[tuple[Result]]:
+def _called(item: Item, job: tuple[Callable[[Item, Shared], Result], Shared]) -> Iterator[tuple[Result]]:
     function, shared = job
     yield (function(item, shared),)  # wrapped, since a result may itself be a table
