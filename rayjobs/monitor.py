@@ -29,8 +29,9 @@ from rayjobs.store.as_data import standing
 from rayjobs.store.manifest import BucketFiles, Manifest
 from rayjobs.store.parts import Reader
 from rayjobs.store.rescoring import Scorer
+from rayjobs.store.sizing import runtime_for
 from rayjobs.store.tenures import Tenure, arrivals, tenures
-from rayjobs.store.versions import Store, runtime_for
+from rayjobs.store.versions import Store
 from registry_io.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,13 @@ from pydantic import BaseModel
 from cervical.data.exam_log import among, without
 from rayjobs.ray.runtime import Runtime
 from rayjobs.store import audit, disk
+from rayjobs.store.change import changing
 from rayjobs.store.forgotten import is_forgotten, with_women
 from rayjobs.store.manifest import BucketFiles, Contents, DamageError, DataFile, ExamFile, ScoreFile, checksum
 from rayjobs.store.parts import Reader, Writer, from_parquet, read_checked, to_parquet
+from rayjobs.store.sizing import runtime_for
 from rayjobs.store.upkeep import needed_by, sweep
-from rayjobs.store.versions import Store, runtime_for
+from rayjobs.store.versions import Store
 from registry_io.buckets import bucket_of
 from registry_io.errors import InputError
 from registry_io.tables.chunks import PADDING
@@ -43,7 +45,7 @@ def forget(
     """Earlier versions stay open to export and rollback, as they were but for these women."""
     store, women = Store(path), pa.array(sorted({as_in_files(id) for id in person_ids}), pa.string())
     runtime = runtime or Runtime(ray=False)
-    with store.changing(runtime) as change:
+    with changing(store, runtime) as change:
         base, lineage = change.existing(), change.lineage()
         versions = {version: store.read_manifest(entry) for version, entry in lineage.kept.items()}
         every = [manifest.contents for manifest in versions.values()]

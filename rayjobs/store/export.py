@@ -22,7 +22,8 @@ from rayjobs.store.as_data import standing
 from rayjobs.store.manifest import BucketFiles, Contents, DataFile
 from rayjobs.store.parts import Reader
 from rayjobs.store.rescoring import Scorer
-from rayjobs.store.versions import Store, runtime_for
+from rayjobs.store.sizing import runtime_for
+from rayjobs.store.versions import Store
 from registry_io import files
 from registry_io.errors import InputError
 from registry_io.tasks import Shared

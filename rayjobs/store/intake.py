@@ -15,11 +15,11 @@ from cervical.data.reading import ExamSource
 from cervical.data.repeats import Reread
 from rayjobs.ray.runtime import Runtime
 from rayjobs.store import deliveries, rejects
+from rayjobs.store.change import Change
 from rayjobs.store.deliveries import Offered
 from rayjobs.store.forgotten import is_forgotten
 from rayjobs.store.manifest import Delivery, Forgotten, ListedDelivery, checksum
 from rayjobs.store.rejects import BadRows
-from rayjobs.store.versions import Change
 from registry_io.buckets import Spilled, spill
 from registry_io.options import ReadOptions
 

@@ -14,6 +14,7 @@ from rayjobs.console import doubts_of_the_reader
 from rayjobs.models import StoredModel
 from rayjobs.ray.runtime import Runtime
 from rayjobs.store import audit, night_warnings, rejects
+from rayjobs.store.change import Change, changing
 from rayjobs.store.deliveries import offer
 from rayjobs.store.export import write_scores
 from rayjobs.store.intake import Intake, read_input
@@ -24,7 +25,7 @@ from rayjobs.store.plan import Leniency, plan_night
 from rayjobs.store.rehearsal import changes_between
 from rayjobs.store.remembered import LastNight, Remembered, remember
 from rayjobs.store.rescoring import Scorer
-from rayjobs.store.versions import Change, Store
+from rayjobs.store.versions import Store
 from registry_io import files
 from registry_io.options import ReadOptions
 
@@ -77,8 +78,8 @@ def run_night(
     command = audit.spelled("score", {"--full": full, **leniency.flags(), "--dry-run --out": dry_run})
     offered = offer(deliveries, delivery_id, runtime)
 
-    with Store(store).changing(
-        runtime, dry_run=dry_run, after=follows.version if follows else None
+    with changing(
+        Store(store), runtime, dry_run=dry_run, after=follows.version if follows else None
     ) as change:
         blank = _blank(scorer)
         before = blank if offered and not change.base else change.existing().contents

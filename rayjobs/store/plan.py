@@ -11,13 +11,13 @@ from cervical.data.births import BIRTH_SCHEMA
 from cervical.data.corrections import IdCounts, Policy
 from rayjobs.ray.runtime import Runtime
 from rayjobs.store import deliveries, rejects
+from rayjobs.store.change import Change
 from rayjobs.store.compaction import rebucket
 from rayjobs.store.intake import Intake
 from rayjobs.store.manifest import BucketFiles, Contents
 from rayjobs.store.matching import Resolved, Resolver, match
 from rayjobs.store.rejects import BadRows
 from rayjobs.store.rescoring import Night, Scorer, Work, find_wrong_births
-from rayjobs.store.versions import Change
 from registry_io.buckets import bucket_count
 
 

@@ -9,7 +9,7 @@ from cervical.management.changes import COMPARED_COLUMNS, Changes, Comparison, c
 from rayjobs.ray.runtime import Runtime
 from rayjobs.store.manifest import BucketFiles, ScoreFile
 from rayjobs.store.parts import Reader
-from rayjobs.store.versions import runtime_for
+from rayjobs.store.sizing import runtime_for
 
 log = logging.getLogger(__name__)
 

@@ -12,11 +12,12 @@ from pydantic import BaseModel
 from cervical.data.people import inactive_ids
 from rayjobs.ray.runtime import Runtime
 from rayjobs.store import manifest as stored
+from rayjobs.store.change import Change, changing
 from rayjobs.store.compaction import compact
 from rayjobs.store.manifest import Archive, Contents, DamageError, Manifest
 from rayjobs.store.parts import Reader
 from rayjobs.store.verify import damage_in
-from rayjobs.store.versions import AREAS, RECORDS, Change, Store
+from rayjobs.store.versions import AREAS, RECORDS, Store
 from registry_io import files
 from registry_io.errors import InputError
 
@@ -49,7 +50,7 @@ class PruneSummary(BaseModel):
 def rollback(path: str, to: int | None = None) -> RollbackSummary:
     """Make a new version with the exams, scores and settings of `to`, or of before the latest night."""
     store = Store(path)
-    with store.changing() as change:
+    with changing(store) as change:
         head = change.existing()
         # Running an interrupted rollback again finishes it, and must not undo one more night.
         if change.finished_last and head.record.action == "rollback" and to in (None, head.record.restored):
@@ -119,7 +120,7 @@ def _rollback_warnings(undone: Contents, restored: Contents, returned: int) -> I
 def prune(path: str, keep_days: float, runtime: Runtime) -> PruneSummary:
     """Compact the exams, and drop the versions that were replaced more than `keep_days` ago."""
     store = Store(path)
-    with store.changing(runtime) as change:
+    with changing(store, runtime) as change:
         base = change.existing()
         buckets = compact(base.contents.buckets, change.writer, runtime)
         contents, lineage = base.contents.model_copy(update={"buckets": tuple(buckets)}), change.lineage()

@@ -11,7 +11,8 @@ from rayjobs.store import audit
 from rayjobs.store.delta import DeltaLog
 from rayjobs.store.manifest import DamageError, DataFile, Manifest
 from rayjobs.store.parts import Reader, from_parquet, read_checked
-from rayjobs.store.versions import Store, runtime_for
+from rayjobs.store.sizing import runtime_for
+from rayjobs.store.versions import Store
 from registry_io.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -11,12 +11,13 @@ from deltalake import DeltaTable, write_deltalake
 
 from rayjobs.errors import JobError
 from rayjobs.store import outcome
+from rayjobs.store.change import Change
 from rayjobs.store.delta import DeltaLog
 from rayjobs.store.erasure import forget
 from rayjobs.store.status import status
 from rayjobs.store.upkeep import prune, rollback
 from rayjobs.store.verify import verify
-from rayjobs.store.versions import Change, Store
+from rayjobs.store.versions import Store
 from registry_io import files
 from registry_io.errors import InputError
 from tests.rayjobs.store.programme import (

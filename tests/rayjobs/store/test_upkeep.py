@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pyarrow.parquet as pq
 import pytest
 
-from rayjobs.store import disk, manifest, versions
+from rayjobs.store import disk, manifest, sizing
 from rayjobs.store.erasure import forget
 from rayjobs.store.export import export
 from rayjobs.store.status import status
@@ -167,8 +167,8 @@ def test_forget_reaches_her_corrected_exams_and_keeps_every_checksum_true(progra
 
 def test_a_large_store_is_exported_verified_and_erased_by_tasks(programme, monkeypatch, ray_instance):
     programme.night(OTHERS + HERS)
-    assert versions.runtime_for(10**6, ray_instance) is not ray_instance
-    monkeypatch.setattr(versions, "_WORTH_RAY", 0)
+    assert sizing.runtime_for(10**6, ray_instance) is not ray_instance
+    monkeypatch.setattr(sizing, "_WORTH_RAY", 0)
     assert forget(programme.store, [HER], runtime=ray_instance).exams_erased == 3
     assert verify(programme.store, ray_instance).versions == 2
     export(programme.store, out := str(programme.folder / "on-ray.parquet"), ray_instance)
