@@ -152,5 +152,5 @@ def follow_up_from_dates(
 def _read(model: SurvivalEstimator, X: Features, y: Outcomes, of: str) -> tuple[Cohort, pd.Series]:
     check_is_fitted(model)
     kinds, name = kinds_with(model.model_.encoding, of)
-    cohort = model._cohort(X, y, kinds)
+    cohort = model._cohort(X, y, kinds).one_by_one()
     return cohort, cohort.features[name]

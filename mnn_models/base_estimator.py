@@ -284,7 +284,7 @@ class SurvivalEstimator(BaseEstimator):
         >>> updated.recalibration_["level"].round(1).to_dict()
         {'death': 1.0, 'revision': 1.0}
         """
-        cohort = self._cohort(X, y)
+        cohort = self._cohort(X, y).one_by_one()
         found = recalibration.recalibrate(self.model_, cohort)
         for caution in found.cautions:
             logger.warning(caution)

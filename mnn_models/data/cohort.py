@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mnn_models.peers import ALONE, Peers
+from registry_io.errors import InputError
 from registry_io.options import WeightKind
 
 MOST_COPIES = 2**20  # counts of more people than this become about this many weighted rows
@@ -28,6 +29,11 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.time)
 
+    @property
+    def headcounts(self) -> np.ndarray | None:
+        """(n,) how many people each row of a life table is."""
+        return self.weight if self.weight_kind == "counts" else None
+
     def take(self, rows: np.ndarray) -> Self:
         """The rows picked by an index array or a mask. Causes keep their numbers."""
         return replace(
@@ -45,18 +51,28 @@ class Cohort:
 
         Past MOST_COPIES people, rows are split into parts of about equal weight. A second call splits none.
         """
-        if self.weight_kind != "counts" or self.weight is None:
+        if self.headcounts is None:
             return self
         rows = self.copied_rows(peers)
         person = peers.span(len(rows)).first + np.arange(len(rows))
-        return replace(self.take(rows), weight=self.weight[rows] / np.bincount(rows)[rows], person=person)
+        return replace(self.take(rows), weight=self.headcounts[rows] / np.bincount(rows)[rows], person=person)
 
     def copied_rows(self, peers: Peers = ALONE) -> np.ndarray:
         """The row that each of `people_apart` comes from."""
-        if self.weight_kind != "counts" or self.weight is None:
+        if self.headcounts is None:
             return np.arange(len(self))
-        part = max(1, round(peers.sum(self.weight.sum()) / MOST_COPIES))
-        return np.repeat(np.arange(len(self)), np.ceil(self.weight / part).astype(np.int64))
+        part = max(1, round(peers.sum(self.headcounts.sum()) / MOST_COPIES))
+        return np.repeat(np.arange(len(self)), np.ceil(self.headcounts / part).astype(np.int64))
+
+    def one_by_one(self) -> Self:
+        """For reports, alarms and their limits, which would take a part of a life table for one person."""
+        if self.headcounts is not None and (self.headcounts > 1).any():
+            raise InputError(
+                f"The counts add up to {self.headcounts.sum():,.0f} people, and this needs them one by one, "
+                f"which a life table allows for fewer than {3 * MOST_COPIES // 2:,}. Give a row for each "
+                "person, or the counts of a random sample."
+            )
+        return self
 
     def folds(self, count: int, seed: int) -> np.ndarray:
         """(n,) fold of each row, in range(count). A person has one fold, and each cause is spread evenly."""
@@ -69,5 +85,8 @@ class Cohort:
         return fold[owner]
 
     def events_by_cause(self) -> dict[str, int]:
-        counts = np.bincount(self.event, minlength=len(self.causes) + 1)
-        return dict(zip(self.causes, counts[1:].tolist(), strict=True))
+        return dict(zip(self.causes, self.outcome_counts()[1:], strict=True))
+
+    def outcome_counts(self) -> list[int]:
+        """How many are censored, and then how many have each cause."""
+        return np.bincount(self.event, self.headcounts, len(self.causes) + 1).round().astype(int).tolist()

@@ -15,5 +15,7 @@ class CohortCounts(NamedTuple):
 
     @classmethod
     def of(cls, cohort: Cohort) -> Self:
-        censored = int((cohort.event == 0).sum())
-        return cls(len(cohort), len(np.unique(cohort.person)), cohort.events_by_cause(), censored)
+        """A life table counts as its people, a row each."""
+        counts = cohort.outcome_counts()
+        people = len(np.unique(cohort.person)) if cohort.headcounts is None else sum(counts)
+        return cls(sum(counts), people, cohort.events_by_cause(), counts[0])

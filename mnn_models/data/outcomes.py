@@ -196,7 +196,7 @@ def read_events(chunks: Sequence[Chunk], columns: SurvivalColumns, causes: Seque
             _nobody_censored(first, columns, found)
         if rare := int((labels.value_counts()[found] < _FEW_EVENTS).sum()):
             logger.warning(
-                f"Column {name}: {rare} of the causes had fewer than {_FEW_EVENTS} events. Each label is a "
+                f"Column {name}: {rare} of the causes end fewer than {_FEW_EVENTS} rows. Each label is a "
                 "cause of its own, so check the spelling."
             )
     number = {label_key(cause): j for j, cause in enumerate(causes, start=1)}

@@ -106,6 +106,8 @@ class StagedCohort:
         return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
     def counts(self) -> CohortCounts:
+        if self.columns.weight_kind == "counts":
+            return CohortCounts.of(self.read(slice(0, self.rows)))
         outcomes, people = np.zeros(len(self.causes) + 1, np.int64), 0
         for piece in self.pieces:
             outcomes += np.bincount(self.arrays["event"].read(piece), minlength=len(outcomes))

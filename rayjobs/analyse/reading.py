@@ -31,4 +31,4 @@ class ModelAndData:
             causes=model.causes,
             kinds=kinds or kinds_of(model.encoding),
             follow_up=model.follow_up,
-        ).cohort
+        ).cohort.one_by_one()

@@ -68,7 +68,7 @@ def read_study(data: str, models: dict[str, StoredModel], reading: ReadOptions, 
                 follow_up=model.follow_up,
                 groups=grouped,
             )
-        cohorts[name] = tables[key].cohort
+        cohorts[name] = tables[key].cohort.one_by_one()
     cohort, _, values, rows = next(iter(tables.values()))
     if len(np.unique(cohort.person)) < max(SMALLEST_COUNT, plan.folds or 0):
         raise InputError(f"{data} holds too few people to evaluate a model on. Give more.")

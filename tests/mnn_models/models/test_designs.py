@@ -1,5 +1,6 @@
 """Under ordinary study designs, every kind gives the weighted Aalen-Johansen risks of each group."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -132,6 +133,25 @@ def test_a_life_table_gives_the_model_of_its_people(kind, tmp_path):
     pd.testing.assert_frame_equal(
         *(m.predict(GROUPS, 5, intervals=True) for m in (loaded, fit(kind, people)))
     )
+
+
+def test_a_life_table_too_large_to_take_apart_is_counted_in_full_and_never_judged_by_its_parts(
+    mnnray, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(cohort_module, "MOST_COPIES", 500)
+    table, data, model = life_table().drop(columns="entry"), tmp_path / "table.csv", tmp_path / "model"
+    table.to_csv(data, index=False)
+    counts = ("--weight", "weight", "--weight-kind", "counts")
+    censored, *events = table.groupby("event")["weight"].sum()
+
+    assert mnnray("train", data, *counts, "--model", "cox", "--out", model, "--no-ray").code == 0
+
+    trained_on = json.loads((model / "model.json").read_text())["data"]
+    for found in (trained_on, mnnray("check", data, *counts, "--json").json):
+        assert (found["people"], found["censored"], [*found["events"].values()]) == (10_000, censored, events)
+    for command in (["evaluate"], ["outliers", "--of", "z"], ["effects", "--of", "z"], ["recalibrate"]):
+        refused = mnnray(*command, data, "--model", model, "--out", tmp_path / "out", "--no-ray")
+        assert refused.code == 2 and "add up to 10,000 people" in refused.err
 
 
 def test_counts_of_too_many_people_are_split_into_a_bounded_number_of_rows_on_any_workers(monkeypatch):
