@@ -15,7 +15,7 @@ def check(
     *,
     data: Annotated[
         list[str],
-        Argument(metavar="DATA...", help="A file, folder or glob; several make one exam delivery."),
+        Argument(metavar="DATA", help="A file, folder or glob; several make one exam delivery."),
         Role.INPUT,
     ],
     model: Annotated[

@@ -9,7 +9,7 @@ from inspect import Parameter, Signature, signature
 from typing import Any
 
 import typer
-from typer.core import TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from cervical.models.kinds import BUILT_IN
 from rayjobs.cli.options import Address, NoWait, Verbose
@@ -25,14 +25,33 @@ _SUBMISSION = [
 ]
 
 
+class _PlainHelp:
+    """Typer shows Python's types, and `--restart <bool>` reads as if the flag took a value."""
+
+    def format_help(self: Any, ctx: Any, formatter: Any) -> None:
+        for each in self.get_params(ctx):
+            if not isinstance(each, TyperOption) or each.is_flag:
+                each.display_type_rich = lambda ctx: None
+        super().format_help(ctx, formatter)  # type: ignore[misc]
+
+
+class _Command(_PlainHelp, TyperCommand): ...
+
+
+class _Group(_PlainHelp, TyperGroup): ...
+
+
 class Commands(typer.Typer):
     """A parameter whose type is a dataclass stands for the flags that are its fields.
 
     A command that can show Ray's log (`Verbose`) uses Ray, and so can be submitted to a cluster.
     """
 
+    def __init__(self, **options: Any) -> None:
+        super().__init__(cls=_Group, **options)
+
     def command(self, name: str | None = None, **options: Any) -> Callable[[Any], Any]:
-        register = super().command(name, **options)
+        register = super().command(name, cls=_Command, **options)
         return lambda function: register(_prepared(function))
 
 

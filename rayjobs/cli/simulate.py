@@ -1,7 +1,7 @@
 """`mnnray simulate`."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from typer import Argument, Option
 
@@ -16,13 +16,22 @@ Programme = Literal["published", "slow", "heterogeneous", "hpv-first", "hpv-prim
 def simulate(
     table: Annotated[
         Literal["benchmark", "registry", "implants", "screening"],
-        Argument(help="The MNN paper's benchmark, a hip registry, one with brands, or a programme's exams."),
+        Argument(
+            metavar="TABLE",
+            help="`benchmark` (the MNN paper's), `registry` (of hips), `implants` (one with brands), or "
+            "`screening` (a programme's exams).",
+        ),
     ],
     out: Annotated[str, Option(metavar="FILE", help="Ends in .csv or .parquet."), Role.TABLE_OUT],
     rows: Annotated[int, Option(min=1, metavar="N", help="For screening, women.")] = 10_000,
     seed: options.Seed = 0,
     programme: Annotated[
-        Programme | None, Option(help="For screening: see docs/screening-models.md. Default: published.")
+        Programme | None,
+        Option(
+            metavar="NAME",
+            help=f"For screening: {', '.join(get_args(Programme))}. See docs/screening-models.md.",
+            show_default="published",
+        ),
     ] = None,
     people_out: Annotated[
         str | None,

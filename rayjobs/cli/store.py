@@ -154,7 +154,7 @@ def rollback(
 @app.command()
 def forget(
     store: ChangedStore,
-    people: Annotated[list[str], Argument(metavar="PERSON...", help="The person_id of each."), PatientValue],
+    people: Annotated[list[str], Argument(metavar="PERSON", help="The person_id of each."), PatientValue],
     even_if_absent: Annotated[
         bool, Option("--even-if-absent", help="Accept an id that the store does not hold, and keep it out.")
     ] = False,

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -7,7 +8,7 @@ from rayjobs import submit
 from tests.rayjobs.cli.tree import COMMANDS, annotation, role
 
 # The placeholders of text that is no path. Anything else needs a `Role`.
-NOT_PATHS = {"1,3,5", "A,B", "COL", "FORMAT", "JOB", "KIND", "LABEL", "NAME", "PERSON", "PERSON...", "URL"}
+NOT_PATHS = {"1,3,5", "A,B", "COL", "FORMAT", "JOB", "KIND", "LABEL", "NAME", "PERSON", "URL"}
 NOT_PATHS |= {"V", "WORD", "CAUSE=COL", "COL|DATE"}
 WITHOUT_RAY = {
     "simulate",
@@ -30,6 +31,13 @@ def test_every_flag_that_takes_text_says_whether_it_is_a_path(command):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_that_uses_ray_takes_an_address(command):
     assert ("address" in [each.name for each in COMMANDS[command].params]) == (command not in WITHOUT_RAY)
+
+
+@pytest.mark.parametrize("command", ["", "store", "jobs", *COMMANDS])
+def test_help_shows_no_python_type(mnnray, command):
+    ran = mnnray(*command.split(), "--help")
+    assert ran.code == 0 and "Show this message" in ran.out
+    assert not re.search(r"<[a-z]{3}", ran.out)
 
 
 def test_each_limit_of_the_recall_rule_has_a_flag_that_shows_its_default():
