@@ -1,5 +1,7 @@
 """`mnnray train` and `mnnray tune`, which take the same flags for the data and the model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -86,7 +88,7 @@ def train(
     """Fit a model on Ray Train. If the run is interrupted, the same command resumes it."""
     from rayjobs.train.job import run_training
 
-    with running.runtime() as runtime:
+    with _offering_to_resume(fitting.out), running.runtime() as runtime:
         summary = run_training(fitting.request(invocation), runtime, start_from)
     _finish(summary, fitting.out, as_json)
 
@@ -101,7 +103,7 @@ def tune(
     """Search settings on Ray Tune, then fit the best to all rows. Settings in --config stay fixed."""
     from rayjobs.tune.job import run_tuning
 
-    with options.Running(verbose=verbose).runtime() as runtime:
+    with _offering_to_resume(fitting.out), options.Running(verbose=verbose).runtime() as runtime:
         summary = run_tuning(fitting.request(invocation), trials, runtime)
     _finish(summary, fitting.out, as_json)
 
@@ -111,6 +113,19 @@ def settings(kind: Annotated[str, Argument(metavar="KIND", help=KINDS_HELP)]) ->
     from rayjobs.train.settings import settings_template
 
     print(settings_template(kind))
+
+
+@contextmanager
+def _offering_to_resume(out: str) -> Iterator[None]:
+    from rayjobs.train.workspace import Workspace
+    from registry_io import files
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        if (workspace := Workspace(f"{files.absolute(out)}.partial")).has_progress:
+            console.say(f"Interrupted. The same command resumes the run from {workspace.folder}.")
+        raise
 
 
 def _finish(summary: console.Summary, out: str, as_json: bool) -> None:

@@ -104,3 +104,24 @@ def test_flags_that_do_not_go_together(mnnray, tmp_path, flags, cause):
     ran = mnnray("train", "data.csv", "--out", tmp_path / "model", *flags.split())
     assert ran.code == 2
     assert cause in ran.err
+
+
+@pytest.mark.parametrize(
+    ("command", "job", "saved"),
+    [
+        ("train", "rayjobs.train.job.run_training", "checkpoint.safetensors"),
+        ("tune", "rayjobs.tune.job.run_tuning", "trials.json"),
+    ],
+)
+def test_an_interrupted_fit_offers_to_resume_only_if_it_can(
+    mnnray, tmp_path, monkeypatch, command, job, saved
+):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(job, interrupted)
+    line = [command, tmp_path / "hips.csv", "--model", "dh-mnn", "--out", tmp_path / "model"]
+    assert (ran := mnnray(*line)).code == 130 and not ran.err.strip()
+    (tmp_path / "model.partial").mkdir()
+    (tmp_path / "model.partial" / saved).touch()
+    assert (ran := mnnray(*line)).code == 130 and f"resumes the run from {tmp_path}/model.partial" in ran.err
