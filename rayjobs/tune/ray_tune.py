@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from io import StringIO
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -40,7 +41,7 @@ def search(
     """Run `count` trials after the `earlier` ones, and `record` each as it ends.
 
     A resumed search is a new experiment: Ray's own snapshots are periodic, so after a kill they would lack
-    trials that had ended. Optuna is told the earlier results, and ASHA ranks the new trials among themselves.
+    trials that had ended. Optuna and ASHA are told the earlier results.
     """
     runtime.quieten("ray.tune", "ray.air", "ray.train", "optuna")
     os.environ["TUNE_DISABLE_SIGINT_HANDLER"] = "1"  # with it, Ctrl-C returns as if the search had ended
@@ -56,7 +57,7 @@ def search(
             tune.with_resources(trial, resources),
             tune_config=tune.TuneConfig(
                 search_alg=_DefaultsThenOptuna(space, earlier, problem.seed),
-                scheduler=_AshaSparingDefaults(),
+                scheduler=_AshaSparingDefaults(earlier),
                 num_samples=count,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,  # by default, made of the causes' names
@@ -134,9 +135,14 @@ class _DefaultsThenOptuna(OptunaSearch):
 class _AshaSparingDefaults(ASHAScheduler):
     """The defaults always run to the end, so that no winner is worse than they are."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: Sequence[Trial]) -> None:
         factor = RUNGS[1] // RUNGS[0]
         super().__init__("rung", grace_period=RUNGS[0], max_t=RUNGS[-1], reduction_factor=factor, **GOAL)
+        for index, trial in enumerate(earlier):
+            ended = SimpleNamespace(trial_id=f"earlier-{index}")
+            self.on_trial_add(None, ended)
+            for rung, loss in zip(RUNGS, trial.losses, strict=False):
+                super().on_trial_result(None, ended, {"rung": rung, "loss": loss})
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         if math.isnan(result["loss"]):

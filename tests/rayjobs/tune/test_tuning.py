@@ -1,6 +1,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -48,6 +49,20 @@ def test_only_a_finite_trial_at_full_effort_can_win():
     assert table["width"].tolist() == [32, 8, 16, 64]
     with pytest.raises(FitError, match="not finite"):
         winner(trials[1:3])
+
+
+@pytest.mark.parametrize(
+    ("losses", "actions"),
+    [([9.0], ["STOP"]), ([0.5, 9.0], ["CONTINUE", "STOP"]), ([0.5, 0.5], ["CONTINUE"] * 2)],
+)
+def test_a_resumed_search_ranks_a_trial_among_the_earlier_ones(losses, actions):
+    from rayjobs.tune.ray_tune import _AshaSparingDefaults
+
+    earlier = [Trial(chosen={}, losses=[2, 1, 1]), Trial(chosen={"width": 8}, losses=[3])]
+    scheduler, trial = _AshaSparingDefaults(earlier), SimpleNamespace(trial_id="new", config={"width": 16})
+    scheduler.on_trial_add(None, trial)
+    results = [{"rung": rung, "loss": loss} for rung, loss in zip(RUNGS, losses, strict=False)]
+    assert [scheduler.on_trial_result(None, trial, result) for result in results] == actions
 
 
 def test_when_every_trial_is_refused_so_is_the_search():
