@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from rayjobs import console
+from rayjobs.interrupts import keeping_handlers
 from rayjobs.ray import capacity
 from rayjobs.ray import local as local_ray
 
@@ -59,7 +60,8 @@ class Runtime:
         elif on_cluster():
             import ray
 
-            ray.init(address="auto", **options)
+            with keeping_handlers():
+                ray.init(address="auto", **options)
             self._cleanup.callback(ray.shutdown)
         else:
             self._cleanup.enter_context(local_ray.private_ray(**options))

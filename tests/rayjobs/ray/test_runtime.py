@@ -1,10 +1,13 @@
 import os
+import signal
+import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from rayjobs.console import Warnings
-from rayjobs.ray.runtime import Runtime
+from rayjobs.ray.runtime import ON_CLUSTER, Runtime
 from registry_io.errors import InputError
 
 
@@ -40,3 +43,16 @@ def test_more_than_exists_is_refused(runtime):
         runtime.require(cpus=os.cpu_count() + 1)
     with pytest.raises(InputError, match="GPU"):
         runtime.require(gpus=1000)
+
+
+def test_a_job_on_a_cluster_keeps_its_own_answer_to_sigterm(monkeypatch):
+    def init(**options):
+        signal.signal(signal.SIGTERM, lambda *_: None)
+
+    ray = SimpleNamespace(is_initialized=lambda: False, init=init, shutdown=lambda: None)
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setenv(ON_CLUSTER, "1")
+    before = signal.getsignal(signal.SIGTERM)
+    with Runtime() as runtime:
+        runtime.start()
+        assert signal.getsignal(signal.SIGTERM) == before
