@@ -13,13 +13,14 @@ from pathlib import Path
 from uuid import uuid4
 
 from rayjobs import console
-from rayjobs.errors import JobError
 from rayjobs.ray.capacity import WAIT_VARIABLE
 from rayjobs.ray.runtime import ON_CLUSTER, SUBMITTED_BY
 from rayjobs.submit.client import Cluster
 from registry_io import files
 
 SHIPPED_ENDINGS = (".py", ".toml", ".css", ".html")
+# Ray kills a job 3 seconds after asking it to stop: too soon to end the workers and remove the scratch files.
+TIME_TO_TIDY = {"RAY_JOB_STOP_WAIT_TIME_S": "60"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def submit(submission: Submission, address: str, wait: bool, as_json: bool) -> i
     """With `wait`, show the job's log and return its exit code. An interrupt stops the job."""
     cluster = Cluster(address)
     job = "-".join(["mnnray", *submission.command, uuid4().hex[:12]])
-    environment = {ON_CLUSTER: "1", console.MARK_SUMMARY: "1"}
+    environment = {ON_CLUSTER: "1", console.MARK_SUMMARY: "1", **TIME_TO_TIDY}
     with suppress(KeyError, OSError):  # a container's user may have no name
         environment[SUBMITTED_BY] = getpass.getuser()
     if WAIT_VARIABLE in os.environ:
@@ -64,7 +65,8 @@ def submit(submission: Submission, address: str, wait: bool, as_json: bool) -> i
         # A scheduler that ends this process must be able to count on the work having ended too.
         if cluster.knows(job):
             cluster.stop(job)
-        raise JobError(f"Interrupted, so {job} was stopped. Run the command again to finish.") from None
+        console.say(f"Interrupted, so {job} was stopped. Run the command again to finish.")
+        raise
     follow = shlex.join(["mnnray", "jobs", "logs", job, "--follow", "--address", cluster.address])
     console.finish({"job": job, "address": cluster.address, "follow_with": follow}, as_json)
     return 0

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ POLL_SECONDS = 1.0
 ANSWER_SECONDS = 60.0  # for one request
 PATIENCE_SECONDS = 120.0  # for a cluster that goes quiet while we follow a job
 
-_RAYS_OWN_LINES = ("Running entrypoint for job ", "Runtime env is setting up.")
+_RAYS_OWN_LINE = re.compile(r"Running entrypoint for job |(.* -- )?Runtime env is setting up\.$")
 _TOKEN_HELP = (
     "Put the cluster's token in RAY_AUTH_TOKEN, or in the file that RAY_AUTH_TOKEN_PATH names. "
     "For a cluster without authentication, set RAY_AUTH_MODE=disabled."
@@ -107,7 +108,7 @@ class Cluster:
             else:
                 complete = len(log) if last else log.rfind("\n") + 1
                 lines = log[shown:complete].splitlines()
-                yield from (line for line in lines if not line.startswith(_RAYS_OWN_LINES))
+                yield from (line for line in lines if not _RAYS_OWN_LINE.match(line))
                 if last:
                     return
                 shown, heard = max(shown, complete), time.monotonic()

@@ -98,6 +98,7 @@ def test_a_job_gives_its_log_once_its_summary_and_its_exit_code(api, tmp_path, c
         "MNNRAY_ON_CLUSTER": "1",
         "MNNRAY_MARK_SUMMARY": "1",
         "MNNRAY_SUBMITTED_BY": getpass.getuser(),
+        "RAY_JOB_STOP_WAIT_TIME_S": "60",
     }
     assert {name.split("/")[0] for name in api.shipped} == {
         "registry_io",
@@ -106,6 +107,16 @@ def test_a_job_gives_its_log_once_its_summary_and_its_exit_code(api, tmp_path, c
         "rayjobs",
     }
     assert "registry_io/presets/norway.toml" in api.shipped
+
+
+def test_the_lines_that_ray_adds_to_a_log_are_left_out(api):
+    log = (
+        "2026-01-02 03:04:05,678\tINFO job_manager.py:588 -- Runtime env is setting up.\n"
+        "Running entrypoint for job mnnray-score-1: python -P -m rayjobs score\n"
+        "ours\n"
+    )
+    api.states = [("SUCCEEDED", 0, log)]
+    assert start(api, *SCORE).communicate()[1].splitlines()[1:] == ["ours"]
 
 
 def test_a_file_saved_inside_a_package_is_not_shipped(tmp_path, monkeypatch):
@@ -127,7 +138,7 @@ def test_terminating_the_submitter_stops_the_job(api):
     assert "working\n" in process.stderr
     process.terminate()
     assert "was stopped" in process.communicate()[1]
-    assert (process.returncode, api.states[0][0]) == (1, "STOPPED")
+    assert (process.returncode, api.states[0][0]) == (143, "STOPPED")
 
 
 def test_a_job_that_the_cluster_does_not_know(api):
