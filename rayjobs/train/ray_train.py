@@ -110,8 +110,8 @@ def _result_of(trainer: TorchTrainer) -> Outcome:
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         return trainer.fit().return_value
-    except SystemExit as stop:  # Ray Train answers Ctrl-C by exiting with the code of success
-        raise (stop if stop.code else KeyboardInterrupt) from None
+    except SystemExit:  # Ray Train answers Ctrl-C by exiting with 0, which a waiting `ray.get` turns into 1
+        raise KeyboardInterrupt from None
     except ray.train.TrainingFailedError as error:
         raise JobError(
             f"Training failed {RESTARTS + 1} times. Run the same command to resume. Ray said:\n{error}"

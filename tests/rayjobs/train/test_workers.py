@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from mnn_models.simulate.benchmark import simulate_benchmark
 from rayjobs.ray.runtime import Runtime
 from rayjobs.train.fit import Fit, Placement
 from rayjobs.train.job import Request, provenance_of, run_fit, staged
+from rayjobs.train.ray_train import _result_of
 from rayjobs.train.settings import make_settings
 from rayjobs.train.workspace import Workspace
 
@@ -116,3 +119,9 @@ def test_a_killed_and_resumed_fit_is_the_unbroken_one_and_does_not_start_again(r
     # The last reports may not have reached Ray Train when the worker died.
     assert DIES_AFTER - 1 <= killed.first_noted("after")["step"][0] <= DIES_AFTER + 1
     assert model.model_id == unbroken[1].model_id
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_ray_trains_exit_at_ctrl_c_is_an_interrupt_whatever_its_code(code):
+    with pytest.raises(KeyboardInterrupt):
+        _result_of(SimpleNamespace(fit=lambda: sys.exit(code)))
