@@ -1,11 +1,13 @@
 """The time and memory of a Python process, with all that it starts. Linux only."""
 
+import compileall
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 
@@ -20,8 +22,16 @@ def memory_below(pid: int) -> int:
     return total
 
 
+@cache
+def compile_as_pip_would() -> None:
+    """Or a checkout that may not write bytecode compiles us at every start, and the peers never."""
+    for package in ("registry_io", "mnn_models", "cervical", "rayjobs"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+
+
 def measure(*words: object) -> tuple[float, float, float]:
     """Wall seconds, CPU seconds (without Ray's workers, which nobody waits for) and peak GB."""
+    compile_as_pip_would()
     began, cpu, peak = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen([sys.executable, *map(str, words)], stdout=log, stderr=log)

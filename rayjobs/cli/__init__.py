@@ -56,9 +56,9 @@ app.add_typer(jobs.app, name="jobs")
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # Torch's threads wait by spinning. At the default count, one busy core slows a fit twentyfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    atexit.register(
-        gc.freeze
-    )  # or Python spends half a second on the objects of torch and pandas as it exits
+    # Or Python spends a second on the objects of torch and pandas, as they load and as it exits.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     try:
         with console.Warnings(show=True), stops_as_interrupts():
             app(args=arguments, prog_name="mnnray")

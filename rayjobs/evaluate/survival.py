@@ -35,7 +35,7 @@ from rayjobs.evaluate.study import Study, columns_of, read_study
 from rayjobs.models import StoredModel
 from rayjobs.ray.runtime import Runtime
 from rayjobs.reports import findings
-from rayjobs.reports.cox_table import cox_table, published
+from rayjobs.reports.cox_table import cox_table
 from rayjobs.reports.disclosure import survival as disclosure
 from rayjobs.reports.disclosure.survival_counts import SurvivalCounts
 from rayjobs.reports.evaluation import survival_page
@@ -221,7 +221,7 @@ def _withhold(
             subgroups=subgroups(own.subgroups),
             left_out=left_out(plan.folds_by, own.left_out) if plan.folds_by else None,
             validation=own.validation,
-            cox=published(cox) if (cox := cox_table(stored)) else None,
+            cox=disclosure.cox_ratios(cox) if (cox := cox_table(stored)) else None,
         )
 
     entries = [entry(name, own) for name, own in measured.items()]

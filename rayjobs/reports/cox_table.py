@@ -1,9 +1,8 @@
-"""A Cox model's hazard ratios: all of them for the command, and those that may be published for a report."""
+"""A Cox model's hazard ratios, as the command prints and writes them."""
 
 import pyarrow as pa
 
 from rayjobs.models import StoredModel
-from rayjobs.reports import disclosure
 from rayjobs.reports.cox_terms import CoxTable, CoxTerm
 from registry_io import files
 from registry_io.model_folder import HAZARD_RATIOS
@@ -22,11 +21,6 @@ def cox_table(stored: StoredModel) -> CoxTable | None:
     return CoxTable(terms=[CoxTerm.model_validate(row) for row in rows]) if rows else None
 
 
-def published(table: CoxTable) -> CoxTable:
-    terms = [term for term in table.terms if not term.level or not disclosure.is_small(_events(term))]
-    return CoxTable(terms=terms, withheld=len(table.terms) - len(terms))
-
-
 def as_text(table: CoxTable) -> str:
     shown = [term for terms in table.shortened().values() for term in terms]
     rows = [("Cause", "Term", "Coefficient", "Hazard ratio", "95% limits"), *map(_cells, shown)]
@@ -41,11 +35,6 @@ def as_text(table: CoxTable) -> str:
 def write_csv(table: CoxTable, folder: str) -> None:
     rows = pa.Table.from_pylist([term.model_dump() for term in table.terms])
     write_table(files.join(folder, HAZARD_RATIOS), [rows], escape=rows.column_names)
-
-
-def _events(term: CoxTerm) -> int | None:
-    """The events that a level's ratio rests on at least, since its variance is over 1 / events."""
-    return max(1, int(term.standard_error**-2)) if term.standard_error else None
 
 
 def _cells(term: CoxTerm) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from mnn_models.evaluation.survival_results import (
     Subgroup,
 )
 from mnn_models.metrics.result import Count, significant
+from rayjobs.reports.cox_terms import CoxTable, CoxTerm
 from rayjobs.reports.disclosure.ledger import named
 from rayjobs.reports.disclosure.rules import (
     SMALLEST_COUNT,
@@ -250,3 +251,13 @@ def _hazard_ratios(ratios: FeatureRatios) -> FeatureRatios:
     return FeatureRatios(
         feature=ratios.feature, width=ratios.width, times=ratios.times, centres=ratios.centres, causes=causes
     )
+
+
+def cox_ratios(table: CoxTable) -> CoxTable:
+    terms = [term for term in table.terms if not term.level or not is_small(_events_behind(term))]
+    return CoxTable(terms=terms, withheld=len(table.terms) - len(terms))
+
+
+def _events_behind(term: CoxTerm) -> int | None:
+    """The events that a level's ratio rests on at least, since its variance is over 1 / events."""
+    return max(1, int(term.standard_error**-2)) if term.standard_error else None
