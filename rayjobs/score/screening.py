@@ -45,6 +45,7 @@ class _Job(NamedTuple):
     model: StoredModel
     options: ScoreOptions
     device: str
+    at_a_time: int | None  # women; None if a bucket has fewer anyway
 
 
 def score_screening(
@@ -63,11 +64,14 @@ def score_screening(
     with files.scratch_beside(out) as scratch:
         population = stage_exams(data, reading, scratch, runtime, partial(check_ids_for, out, "person_id"))
         buckets, counts = population.buckets(), population.counts
+        schema = score_schema(fitted, options)
+        at_a_time = max(ordered.CELLS_AT_A_TIME // len(schema), 1)
+        crowded = (counts.women + population.people.rows) / len(buckets) > at_a_time
         scores = ordered.in_order_of_id(
             _score_bucket,
             buckets,
-            _Job(model, options, "cuda" if gpu else "cpu"),
-            schema=score_schema(fitted, options),
+            _Job(model, options, "cuda" if gpu else "cpu", at_a_time if crowded else None),
+            schema=schema,
             women=max(counts.women, population.people.rows),
             some_ids=lambda: _ids(buckets[0].exams.read(), buckets[0].people.read()),
             scratch=scratch,
@@ -98,21 +102,14 @@ def score_screening(
 
 
 def _score_bucket(women: Women, job: _Job) -> Iterator[pa.Table]:
-    model, at_a_time = (
-        job.model,
-        ordered.CELLS_AT_A_TIME // len(score_schema(job.model.screening(), job.options)),
-    )
-    for exams, people in _runs_of_ids(women.exams.read(), women.people.read(), max(at_a_time, 1)):
+    model, whole = job.model, (women.exams.read(), women.people.read())
+    for exams, people in _runs_of_ids(*whole, job.at_a_time) if job.at_a_time else [whole]:
         yield score_exams(model.screening(), model.model_id, exams, job.options, people, job.device)
 
 
 def _runs_of_ids(exams: pa.Table, people: pa.Table, women: int) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Both tables for so many women at a time, in order of id, so that many horizons fit in memory."""
-    ids = _ids(exams, people)
-    if len(ids) <= women:
-        yield exams, people
-        return
-    ids = ids.sort()
+    ids = _ids(exams, people).sort()
     for start in range(0, len(ids), women):
         in_run = pc.field("person_id").isin(ids.slice(start, women))
         yield exams.filter(in_run), people.filter(in_run)

@@ -11,10 +11,14 @@ import numpy as np
 from scipy.linalg import expm, expm_frechet
 from scipy.sparse import csr_array
 
+from cervical.data.ragged import slices
 from cervical.models.hmm.parameters import BAND_EDGE_DAYS
 
 BANDS = len(BAND_EDGE_DAYS) + 1
 _MANY_STATES = 8  # from which a sparse product beats copying out a matrix for each woman
+_CACHED_MATRICES = (
+    4096  # they are read across, once for each cell, so they must stay in the processor's cache
+)
 
 
 class Leg(NamedTuple):
@@ -81,7 +85,10 @@ def product_by_woman(beliefs: np.ndarray, matrices: np.ndarray) -> np.ndarray:
 def through(beliefs: np.ndarray, table: np.ndarray, entries: np.ndarray) -> np.ndarray:
     """As `product_by_woman`, with the matrices at (n,) entries of an (E, S, K) table."""
     if len(beliefs) < _MANY_STATES:
-        return product_by_woman(beliefs, table.take(entries, axis=0))
+        product = np.empty((table.shape[2], len(entries)))
+        for women in slices(len(entries), _CACHED_MATRICES):
+            product[:, women] = product_by_woman(beliefs[:, women], table.take(entries[women], axis=0))
+        return product
     return (_placed(beliefs, entries, len(table)) @ table.reshape(-1, table.shape[2])).T
 
 
