@@ -19,10 +19,17 @@ def split(frame):
     return features, frame["time"].to_numpy(np.float32), frame["event"].to_numpy()
 
 
-def network(inputs, outputs, width):
-    """The shape of our hidden path."""
+class Gated(nn.Module):
+    def forward(self, units):
+        gates, values = units.chunk(2, dim=1)
+        return gates.tanh() * values
+
+
+def network(inputs, outputs, width, gated):
+    """The shape of our hidden path, with its activation or the usual one."""
+    activation, passed = (Gated(), width // 2) if gated else (nn.SiLU(), width)
     return nn.Sequential(
-        nn.Linear(inputs, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, outputs)
+        nn.Linear(inputs, width), activation, nn.Linear(passed, width), activation, nn.Linear(passed, outputs)
     )
 
 
@@ -45,7 +52,9 @@ def train(model, features, target, *, steps, batch_size, learning_rate, decay):
     model.fit(features, target, batch_size, epochs, [Schedule()], verbose=False)
 
 
-def fit_pchazard(frame, seed, *, intervals=20, scheme="equidistant", width=32, stock=False, **training):
+def fit_pchazard(
+    frame, seed, *, intervals=20, scheme="equidistant", width=32, gated=False, stock=False, **training
+):
     """One hazard for all causes, which is all that survival needs, and less than we fit.
 
     With `stock`, pycox works out survival too, and only at its own cuts, whichever times are asked for.
@@ -57,7 +66,7 @@ def fit_pchazard(frame, seed, *, intervals=20, scheme="equidistant", width=32, s
     labels = PCHazard.label_transform(intervals, scheme=scheme)
     target = labels.fit_transform(time, (event > 0).astype(np.float32))
     cuts = labels.cuts.astype(np.float32)
-    net = network(features.shape[1], labels.out_features, width)
+    net = network(features.shape[1], labels.out_features, width, gated)
     nn.init.constant_(net[-1].bias, np.log(np.mean(event > 0) / intervals))
     model = PCHazard(net, duration_index=cuts)
     train(model, features, target, **training)
@@ -92,7 +101,7 @@ def _interpolated(model, rows, times):
     return (at_cuts @ torch.tensor(passed, dtype=torch.float32)).neg_().exp_().numpy()
 
 
-def fit_deephit(frame, seed, *, intervals=20, width=32, **training):
+def fit_deephit(frame, seed, *, intervals=20, width=32, gated=False, **training):
     """Without the ranking loss, which only worsens calibration.
 
     pycox would compute it even at a weight of zero, so its likelihood is trained in a plain model.
@@ -106,7 +115,7 @@ def fit_deephit(frame, seed, *, intervals=20, width=32, **training):
     causes, cuts = int(event.max()), np.linspace(0, time.max(), intervals + 1)
     period = (np.searchsorted(cuts, time) - 1).clip(0)
     net = nn.Sequential(
-        network(features.shape[1], causes * intervals, width), nn.Unflatten(1, (causes, intervals))
+        network(features.shape[1], causes * intervals, width, gated), nn.Unflatten(1, (causes, intervals))
     )
     nn.init.constant_(net[0][-1].bias, -np.log(causes * intervals))
     train(torchtuples.Model(net, nll_pmf_cr), features, (period, event), **training)

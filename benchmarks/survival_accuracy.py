@@ -59,6 +59,7 @@ RIVALS = {
             "scheme": ("equidistant", "quantiles"),
             "steps": (300, 1000),
             "decay": (1, 3, 10, 30),
+            "gated": (False, True),
         },
     ),
     "boost-best": (

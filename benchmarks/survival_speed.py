@@ -44,7 +44,13 @@ def fit_ours(frame, seed, **settings):
 
 # The peers' best on the true error.
 PEER = {"batch_size": BATCH, "learning_rate": 0.02, "decay": 0}
-PEER_GRID = {"intervals": (10, 20), "learning_rate": (0.005, 0.02), "decay": (0, 3), "steps": (1960,)}
+PEER_GRID = {
+    "intervals": (10, 20),
+    "learning_rate": (0.005, 0.02),
+    "decay": (0, 3),
+    "gated": (False, True),
+    "steps": (1960,),
+}
 # Each fit, and the numbers of steps that it tries, from too few. Wide rungs would overstate its time.
 # An epoch is 98 steps.
 CONTESTANTS = {

@@ -13,11 +13,12 @@ from torch import Tensor
 from torch.nn.functional import pad, silu
 
 from mnn_models.model import Arrays
+from mnn_models.nn.gates import gated
 from mnn_models.nn.splines import spline_terms
 
 ROW_BLOCK = 64  # rows are padded to whole blocks, so that each meets the same arithmetic in any batch
 CHUNK_ROWS = 8192
-CACHED_UNITS = 2**17  # hidden units x rows that stay in a processor's cache
+CACHED_UNITS = 2**16  # a layer's outputs x rows that stay in a processor's cache
 
 
 class Outputs(NamedTuple):
@@ -39,7 +40,7 @@ class Network:
     """M members. `weights` holds (M, outputs, inputs) tensors, by name:
 
     - `offset` and `direct`: to psi, from a constant and from the inputs followed by their spline terms;
-    - `weight0`, `bias0`, `weight1`, ...: the hidden layers, if any;
+    - `weight0`, `bias0`, `weight1`, ...: the hidden layers, if any, whose units are `gated`;
     - `readout`: from the last of those to psi;
     - `levels` and `level_modes`, if there are codes: from each level to a few modes, and from those to psi.
     """
@@ -54,14 +55,19 @@ class Network:
     def members(self) -> int:
         return len(self.weights["offset"])
 
+    @property
+    def layers(self) -> int:
+        return sum(name.startswith("bias") for name in self.weights)
+
     def forward(self, inputs: Tensor, dropout_noise: Tensor | None = None) -> Tensor:
-        """psi (M, J, K, n) from inputs (n, D + C). `dropout_noise` (layers, M, width, n) has mean 1."""
+        """psi (M, J, K, n) from inputs (n, D + C). `dropout_noise` (layers, M, pairs, n) has mean 1."""
         inputs, codes = self._split(inputs)
-        psi = torch.baddbmm(
-            self.weights["offset"], self.weights["direct"], self._stacked(self._direct(inputs))
-        )
-        if "readout" in self.weights:
-            psi = psi.baddbmm_(self.weights["readout"], self._hidden(inputs, dropout_noise))
+        given = self._given(inputs)
+        psi = torch.bmm(self._with_bias("offset", "direct"), given.expand(self.members, -1, -1))
+        if self.layers:
+            psi = psi.baddbmm_(
+                self.weights["readout"], self._hidden(given[: 1 + inputs.shape[1]], dropout_noise)
+            )
         if "levels" in self.weights:
             psi = psi.baddbmm_(self.weights["level_modes"], _looked_up(self.weights["levels"], codes))
         return psi.unflatten(1, (self.groups, -1))
@@ -107,54 +113,54 @@ class Network:
         count = self.weights["direct"].shape[2] - len(self.spline_tables) * self.spline_tables.shape[2]
         return inputs[:, :count], inputs[:, count:]
 
-    def _direct(self, inputs: Tensor) -> Tensor:
-        """(D + C * terms, n)"""
+    def _given(self, inputs: Tensor) -> Tensor:
+        """(1 + D + C * terms, n) a constant, the inputs and their spline terms."""
         terms = spline_terms(inputs.index_select(1, self.spline_columns), self.spline_tables)
-        return torch.cat([inputs, terms], dim=1).T
+        return torch.cat([inputs.new_ones(len(inputs), 1), inputs, terms], dim=1).T
 
-    def _hidden(self, inputs: Tensor, dropout_noise: Tensor | None = None) -> Tensor:
-        """(M, width, n)"""
-        hidden = self._stacked(inputs.T)
-        for layer in range(sum(name.startswith("bias") for name in self.weights)):
-            weight, bias = self.weights[f"weight{layer}"], self.weights[f"bias{layer}"]
-            hidden = silu(torch.baddbmm(bias, weight, hidden))
+    def _with_bias(self, bias: str, weight: str) -> Tensor:
+        return torch.cat([self.weights[bias], self.weights[weight]], dim=2)
+
+    def _hidden(self, given: Tensor, dropout_noise: Tensor | None = None) -> Tensor:
+        """The last hidden layer's outputs (M, pairs, n), from a constant and the inputs (1 + D, n)."""
+        hidden = given.expand(self.members, -1, -1)
+        for layer in range(self.layers):
+            names = f"bias{layer}", f"weight{layer}"
+            if layer:
+                units = torch.baddbmm(*(self.weights[name] for name in names), hidden)
+            else:
+                units = torch.bmm(self._with_bias(*names), hidden)
+            # Older networks have an output for every unit, which is its SiLU.
+            hidden = gated(units) if self.weights["readout"].shape[2] < units.shape[1] else silu(units)
             if dropout_noise is not None:
                 hidden = hidden * dropout_noise[layer]
         return hidden
 
-    def _stacked(self, shared: Tensor) -> Tensor:
-        return shared.expand(self.members, -1, -1)
-
 
 class _Average:
-    """The mean of a network's members, as a few products: their first and last layers are each one matrix."""
+    """The mean of a network's members, in which their direct paths and their readouts are each one matrix."""
 
     def __init__(self, network: Network) -> None:
         self.network, weights = network, network.weights
-        self.direct = torch.cat([weights["offset"], weights["direct"]], dim=2).mean(0)
-        self.layers = [
-            (weights[f"bias{layer}"], weights[f"weight{layer}"])
-            for layer in range(sum(name.startswith("bias") for name in weights))
-        ]
-        if self.layers:
-            self.first = torch.cat(self.layers[0], dim=2).flatten(0, 1)
+        self.direct = network._with_bias("offset", "direct").mean(0)
+        if network.layers:
             self.readout = weights["readout"].transpose(0, 1).flatten(1) / network.members
         self.levels = weights["levels"].mean(0) if "levels" in weights else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """(J * K, n) from inputs (n, D + C)."""
         inputs, codes = self.network._split(inputs)
-        terms = spline_terms(inputs.index_select(1, self.network.spline_columns), self.network.spline_tables)
-        given = torch.cat([inputs.new_ones(1, len(inputs)), inputs.T, terms.T])
+        given = self.network._given(inputs)
         psi, given = self.direct @ given, given[: 1 + inputs.shape[1]]
-        if self.layers:
-            size = len(inputs) if inputs.is_cuda else CACHED_UNITS // len(self.first) // ROW_BLOCK * ROW_BLOCK
+        if self.network.layers:
+            size = (
+                len(inputs)
+                if inputs.is_cuda
+                else CACHED_UNITS // self.readout.shape[1] // ROW_BLOCK * ROW_BLOCK
+            )
             pieces = (each.split(max(size, ROW_BLOCK), dim=1) for each in (given, psi))
             for rows, out in zip(*pieces, strict=True):
-                hidden = silu(self.first @ rows, inplace=True).unflatten(0, (self.network.members, -1))
-                for bias, weight in self.layers[1:]:
-                    hidden = silu(torch.baddbmm(bias, weight, hidden), inplace=True)
-                out.addmm_(self.readout, hidden.flatten(0, 1))
+                out.addmm_(self.readout, self.network._hidden(rows).flatten(0, 1))
         if self.levels is not None:
             psi.addmm_(self.network.weights["level_modes"][0], _looked_up(self.levels, codes))
         return psi

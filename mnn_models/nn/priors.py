@@ -86,19 +86,19 @@ def level_modes(outputs: Outputs) -> np.ndarray:
     return np.flatnonzero(np.tile(np.arange(size), groups) < LEVEL_MODES)
 
 
-def hidden_priors(owners: np.ndarray, outputs: Outputs, layers: int, width: int) -> dict[str, WeightPrior]:
-    priors, sources = {}, _indicators(owners)
+def hidden_priors(owners: np.ndarray, outputs: Outputs, layers: int, pairs: int) -> dict[str, WeightPrior]:
+    priors, sources, width = {}, _indicators(owners), 2 * pairs
     units = np.c_[np.ones(width), SLIGHT * np.eye(width)]
     for layer in range(layers):
         count = sources.shape[1]
         design = np.vstack([np.full(count, SLIGHT), BY_HIDDEN_INPUT * sources])
         priors[f"weight{layer}"] = WeightPrior(np.full((width, count), -0.5 * log(count)), units, design)
         priors[f"bias{layer}"] = _fixed(np.full((width, 1), log(BIAS)))
-        sources = np.eye(width)
+        sources = np.eye(pairs)
     mode_base, mode_design = _mode_prior(outputs)
-    design = np.vstack([np.full(width, BY_PATH), np.eye(width)])
+    design = np.vstack([np.full(pairs, BY_PATH), np.eye(pairs)])
     return priors | {
-        "readout": WeightPrior(mode_base[:, None] + np.full(width, log(READOUT)), mode_design, design)
+        "readout": WeightPrior(mode_base[:, None] + np.full(pairs, log(READOUT)), mode_design, design)
     }
 
 

@@ -9,7 +9,7 @@ from registry_io.errors import InputError
 
 
 class NetworkSettings(Settings):
-    width: int = Field(32, ge=1, le=1024, description="Units in each hidden layer.")
+    width: int = Field(32, ge=1, le=1024, description="Units in each hidden layer. They work in pairs.")
     layers: int = Field(2, ge=0, le=8, description="Hidden layers. With 0, inputs do not interact.")
     smooth_terms: int = Field(
         6, ge=0, le=16, description="Spline terms for each numeric input, beside its linear one."
@@ -27,6 +27,10 @@ class NetworkSettings(Settings):
     workers_split: Literal["rows", "members"] = Field(
         "rows", description="What workers share out: the rows of each step, or the ensemble's members."
     )
+
+    @property
+    def pairs(self) -> int:
+        return (self.width + 1) // 2
 
     def check_workers(self, count: int) -> None:
         if self.workers_split == "members" and self.members < count:

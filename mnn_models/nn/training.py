@@ -21,6 +21,7 @@ from registry_io.memory import room
 
 REPORTS = 20
 WARM_UP = 0.05  # share of the steps
+ENOUGH_STEPS, ENOUGH_PASSES = 1200, 8  # a fit that has had both gains next to nothing from more
 BETA_1, BETA_2 = 0.9, 0.99  # Adam's
 
 
@@ -99,7 +100,8 @@ def _check_memory(
 def schedule(rows: int, settings: NetworkSettings, effort: float) -> tuple[int, int]:
     """The batch size and the number of steps. The prior stops overfitting, so these need only be enough."""
     batch_size = settings.batch_size or int(np.clip(2 ** round(np.log2(4 * sqrt(rows))), 512, 4096))
-    steps = settings.steps or int(np.clip(80 * rows**0.25, 500, 4000))
+    enough = max(ENOUGH_STEPS, ENOUGH_PASSES * rows / batch_size)
+    steps = settings.steps or int(np.clip(min(80 * rows**0.25, enough), 500, 4000))
     return min(batch_size, rows), max(1, round(steps * effort))
 
 
@@ -149,7 +151,7 @@ class Trainer:
         self.step_sizes = posterior.step_sizes().to(run.device)
         # Noise is drawn outside the captured step, for all members and rows, so any split sees the same.
         self.weight_noise = zeros(settings.members, posterior.weight_count)
-        dropout_shape = (settings.layers, settings.members, settings.width, self.batches.global_rows)
+        dropout_shape = (settings.layers, settings.members, settings.pairs, self.batches.global_rows)
         self.dropout_noise = zeros(*dropout_shape) if settings.dropout else None
 
         self.exchange: Exchange | None = None

@@ -51,12 +51,13 @@ class DevicePrior:
         """(M, outputs * inputs) from this block's effects, (M, all of them)."""
         if not effects.shape[1]:
             return self.base.flatten().expand(len(effects), -1)
-        shared, own = effects.split(self.effect_counts, dim=1)
-        shift = self.output_design @ (shared.unflatten(1, (-1, len(self.input_design))) @ self.input_design)
-        if len(self.odd_inputs):
+        shared, own = effects.split(self.effect_counts, dim=1) if len(self.odd_inputs) else (effects, None)
+        by_input = shared.reshape(len(effects), -1, len(self.input_design)) @ self.input_design
+        logs = torch.baddbmm(self.base, self.output_design.expand(len(effects), -1, -1), by_input)
+        if own is not None:
             widening = _widening(own).unflatten(1, (self.groups, 1, -1)) * self.odd_inputs
-            shift = (shift.unflatten(1, (self.groups, -1)) + widening).flatten(1, 2)
-        return (self.base + shift).flatten(1)
+            logs = logs.unflatten(1, (self.groups, -1)) + widening
+        return logs.flatten(1)
 
 
 def _widening(effects: Tensor) -> Tensor:
@@ -87,7 +88,7 @@ class WeightPosterior:
 
         priors = direct_priors(owners, columns, outputs, settings.smooth_terms)
         if settings.layers and len(owners):
-            priors |= hidden_priors(owners, outputs, settings.layers, settings.width)
+            priors |= hidden_priors(owners, outputs, settings.layers, settings.pairs)
         if layout.levels:
             priors["levels"] = level_prior(layout.levels, outputs)
         self.level_modes = self.modes[:, level_modes(outputs)]

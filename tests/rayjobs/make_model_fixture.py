@@ -1,9 +1,11 @@
 """Make the models that every later version must open: python -m tests.rayjobs.make_model_fixture
 
 Run this once for each new format version, and never replace an older fixture. The data are simulated.
+If some kinds change within a version, give a word for the change and then those kinds.
 """
 
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -28,7 +30,8 @@ def score_command(folder, name, out, format_version=FORMAT_VERSION):
     return ["score", str(data), "--model", str(model), "--out", str(out), "--no-ray", *flags]
 
 
-def main():
+def main(change=None, *changed):
+    kinds = changed or KINDS
     with tempfile.TemporaryDirectory() as name:
         work, kept = Path(name), Path(name, "kept")
         kept.mkdir()
@@ -36,7 +39,7 @@ def main():
             implants = simulate_implants(hips, seed=hips).drop(columns="hospital")
             implants.to_parquet(folder / "survival.parquet")
             write_table(f"{folder}/screening.parquet", [simulate_hpv_programme(women, seed=women).exams])
-        for kind in KINDS:
+        for kind in kinds:
             small = SMALL_PROFILES if kind in ("mf", "gdl") else SMALL
             known = model_class(kind).settings_type.model_fields
             (work / "small.toml").write_text("".join(f"{k} = {v}\n" for k, v in small.items() if k in known))
@@ -48,10 +51,11 @@ def main():
         simulate_implants(1500, seed=0).eval("time = time / 2").to_parquet(work / "later.parquet")
         update = f"recalibrate {work}/later.parquet --model {kept}/dh-mnn --out {kept}/dh-mnn.recalibrated"
         app([*update.split(), "--no-ray"], standalone_mode=False)
-        for name in (*KINDS, "dh-mnn.recalibrated"):
+        for name in (*kinds, "dh-mnn.recalibrated"):
             app(score_command(kept, name, kept / f"{name}.csv"), standalone_mode=False)
-        shutil.make_archive(str(FIXTURES / f"format-{FORMAT_VERSION}"), "gztar", kept)
+        name = f"format-{FORMAT_VERSION}" + (f"-{change}" if change else "")
+        shutil.make_archive(str(FIXTURES / name), "gztar", kept)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

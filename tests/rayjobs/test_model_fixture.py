@@ -10,12 +10,15 @@ from registry_io.model_folder import FORMAT_VERSION
 from tests.rayjobs.make_model_fixture import FIXTURES, score_command
 
 
-@pytest.mark.parametrize("format_version", range(1, FORMAT_VERSION + 1))
-def test_a_model_of_every_kind_and_format_scores_as_it_did(mnnray, tmp_path, format_version):
-    with tarfile.open(FIXTURES / f"format-{format_version}.tar.gz") as archive:
+@pytest.mark.parametrize(
+    ("format_version", "change", "fewest"),
+    [*((v, "", 14) for v in range(1, FORMAT_VERSION + 1)), (2, "-gated", 7)],
+)
+def test_a_model_of_every_kind_and_format_scores_as_it_did(mnnray, tmp_path, format_version, change, fewest):
+    with tarfile.open(FIXTURES / f"format-{format_version}{change}.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
     kinds = [path.stem for path in tmp_path.glob("*.csv")]
-    assert len(kinds) >= 14
+    assert len(kinds) >= fewest
     assert {kind.partition(".")[0] for kind in kinds} <= set(KINDS)
     for kind in kinds:
         ran = mnnray(*score_command(tmp_path, kind, tmp_path / "now.csv", format_version))

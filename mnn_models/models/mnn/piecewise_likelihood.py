@@ -73,4 +73,4 @@ class _Loss(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, of_loss: Tensor) -> tuple[Tensor, None, None, None, None]:
-        return context.saved_tensors[0] * of_loss[:, None, None], None, None, None, None
+        return context.saved_tensors[0].mul_(of_loss[:, None, None]), None, None, None, None

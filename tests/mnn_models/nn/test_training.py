@@ -7,6 +7,8 @@ from mnn_models.model import Run
 from mnn_models.models.mnn.dh import DirectHazardMNN
 from mnn_models.models.mnn.ph import ProportionalHazardsMNN
 from mnn_models.models.mnn.qr import QuantileRegressionMNN
+from mnn_models.nn.settings import NetworkSettings
+from mnn_models.nn.training import schedule
 from mnn_models.simulate.benchmark import simulate_benchmark
 
 COHORT = as_cohort(simulate_benchmark(1000, seed=0))
@@ -38,6 +40,13 @@ def test_a_finished_fit_is_continued_to_a_greater_effort_without_repeating_a_ste
     fresh = checkpoints(steps=80)[0]
     moved, apart = (np.abs(each["parameters"] - brief["parameters"]).mean() for each in (continued[0], fresh))
     assert 0 < moved < apart
+
+
+def test_more_rows_never_get_a_shorter_fit_and_every_row_is_seen():
+    sizes = np.geomspace(100, 16_000_000, 300).astype(int)
+    batch_sizes, steps = np.transpose([schedule(rows, NetworkSettings(), 1.0) for rows in sizes])
+    assert (np.diff(batch_sizes * steps) >= 0).all()
+    assert (batch_sizes * steps >= sizes).all()
 
 
 def test_idle_inputs_fade():

@@ -1,0 +1,33 @@
+import numpy as np
+import torch
+
+from mnn_models.data.frames import as_cohort
+from mnn_models.model import Run
+from mnn_models.models.mnn.dh import DirectHazardMNN
+from mnn_models.nn.gates import gated
+from mnn_models.simulate.benchmark import simulate_benchmark
+
+
+def test_values_and_gradients_are_those_of_the_plain_formula():
+    generator = torch.Generator().manual_seed(0)
+    units = torch.randn(3, 8, 70, dtype=torch.float64, generator=generator, requires_grad=True)
+    direction = torch.randn(3, 4, 70, dtype=torch.float64, generator=generator)
+
+    ours, plain = gated(units.clone()), units[:, :4].tanh() * units[:, 4:]
+
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(gated(units.detach().clone()), plain)
+    torch.testing.assert_close(*(torch.autograd.grad(each, units, direction) for each in (ours, plain)))
+
+
+def test_a_pure_interaction_is_learned_even_by_an_odd_width():
+    random = np.random.default_rng(0)
+    frame = simulate_benchmark(4000, seed=0)
+    log_hazard = 0.7 * np.tanh(frame["x0"] * frame["x1"])
+    frame = frame.assign(time=random.exponential(np.exp(-log_hazard)), event=1)
+    cohort = as_cohort(frame)
+
+    model = DirectHazardMNN.fit(cohort, DirectHazardMNN.settings_type(members=1, width=15, steps=300), Run())
+
+    fitted = np.log(model.cumulative_hazard(cohort.features, [1.0])[:, 0, 0])
+    assert np.sqrt(np.mean((fitted - log_hazard) ** 2)) < log_hazard.std() / 3
