@@ -20,7 +20,7 @@ min_workers: 2
 max_workers: 2
 
 docker:
-  image: mnnray:0.2.0
+  image: mnnray:0.2.1
   container_name: mnnray
   pull_before_run: false
   run_options:

@@ -32,7 +32,7 @@ spec:
             runAsUser: 1000
           containers:
             - name: submit
-              image: mnnray:0.2.0
+              image: mnnray:0.2.1
               command:
                 - /bin/sh
                 - -c

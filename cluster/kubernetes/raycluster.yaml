@@ -21,7 +21,7 @@ spec:
           fsGroup: 1000
         containers:
           - name: ray
-            image: &image mnnray:0.2.0
+            image: &image mnnray:0.2.1
             resources:
               requests: &head {cpu: "2", memory: 8Gi}
               limits: *head

@@ -69,6 +69,11 @@ class SurvivalModel(Model[Cohort, KindSettings]):
         return self.scope.encoding
 
     @property
+    def may_misfit(self) -> bool:
+        """Whether the limits must allow for ordinary hazards that this model cannot follow."""
+        return self.restricted
+
+    @property
     def has_intervals(self) -> bool:
         return False
 
@@ -103,7 +108,7 @@ class SurvivalModel(Model[Cohort, KindSettings]):
             start=self.scope.start,
             peers=peers,
         )
-        doubt = rows.doubt(free_baseline=self.free_baseline, restricted=self.restricted)
+        doubt = rows.doubt(free_baseline=self.free_baseline, restricted=self.may_misfit)
         self.scope = replace(self.scope, doubt=doubt)
         return self
 

@@ -9,8 +9,15 @@ from registry_io.errors import InputError
 
 
 class NetworkSettings(Settings):
-    width: int = Field(32, ge=1, le=1024, description="Units in each hidden layer. They work in pairs.")
-    layers: int = Field(2, ge=0, le=8, description="Hidden layers. With 0, inputs do not interact.")
+    width: int = Field(
+        32,
+        ge=1,
+        le=1024,
+        description="Units in each hidden layer. They work in pairs, so an odd number is rounded up.",
+    )
+    layers: int = Field(
+        2, ge=0, le=8, description="Hidden layers. With 0, inputs do not interact; over 4 learn little."
+    )
     smooth_terms: int = Field(
         6, ge=0, le=16, description="Spline terms for each numeric input, beside its linear one."
     )
@@ -31,6 +38,11 @@ class NetworkSettings(Settings):
     @property
     def pairs(self) -> int:
         return (self.width + 1) // 2
+
+    @property
+    def learns_interactions(self) -> bool:
+        """With more depth, speed or noise, the prior prunes the hidden path before it has learned."""
+        return 1 <= self.layers <= 4 and self.learning_rate <= 0.1 and self.dropout <= 0.25
 
     def check_workers(self, count: int) -> None:
         if self.workers_split == "members" and self.members < count:

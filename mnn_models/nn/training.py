@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import sqrt
+from math import ceil, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ REPORTS = 20
 WARM_UP = 0.05  # share of the steps
 ENOUGH_STEPS, ENOUGH_PASSES = 1200, 8  # a fit that has had both gains next to nothing from more
 BETA_1, BETA_2 = 0.9, 0.99  # Adam's
+DIVERGED_LOSS = 1000  # a sound fit ends near 1
+_REMEDY = "Lower learning_rate, dropout or layers, and train again."
 
 
 class Objective(NamedTuple):
@@ -79,7 +81,9 @@ def fit_network(
             mean_loss = trainer.advance(stop)
             state = trainer.state()
             if not (np.isfinite(mean_loss) and np.isfinite(state["parameters"]).all()):
-                raise FitError(f"The loss is not finite by step {stop}. Lower learning_rate and train again.")
+                raise FitError(f"The loss is not finite by step {stop}. {_REMEDY}")
+            if stop == trainer.steps and mean_loss > DIVERGED_LOSS:
+                raise FitError(f"The fit has diverged, to a loss of {mean_loss:.1e} a row. {_REMEDY}")
             run.report(Progress(stop / trainer.steps, mean_loss, state))
     return Trained(posterior, torch.tensor(state["parameters"], device=run.device))
 
@@ -90,7 +94,7 @@ def _check_memory(
     """Counts the copies of the state and a step's activations, to within a quarter of the measured peak."""
     batch_size, steps = schedule(rows, settings, run.effort)
     members, batch = settings.members, pools * batch_size / run.peers.count
-    units = 3 * settings.layers * settings.width + 4 * len(posterior.start)
+    units = (2 + bool(settings.dropout)) * settings.layers * settings.width + 4 * len(posterior.start)
     training = 12 * members * sum(posterior.parts) + members * batch * units * (run.device == "cpu")
     drawing = 250 * sum(posterior.parts)  # the networks that are kept for intervals
     needed = 4 * max(training, drawing) + 48 * steps
@@ -99,7 +103,8 @@ def _check_memory(
 
 def schedule(rows: int, settings: NetworkSettings, effort: float) -> tuple[int, int]:
     """The batch size and the number of steps. The prior stops overfitting, so these need only be enough."""
-    batch_size = settings.batch_size or int(np.clip(2 ** round(np.log2(4 * sqrt(rows))), 512, 4096))
+    wanted = max(2 ** round(np.log2(4 * sqrt(rows))), 256 * ceil(ENOUGH_PASSES * rows / ENOUGH_STEPS / 256))
+    batch_size = settings.batch_size or int(np.clip(wanted, 512, 4096))
     enough = max(ENOUGH_STEPS, ENOUGH_PASSES * rows / batch_size)
     steps = settings.steps or int(np.clip(min(80 * rows**0.25, enough), 500, 4000))
     return min(batch_size, rows), max(1, round(steps * effort))

@@ -16,9 +16,7 @@ from cervical.models.hmm.parameters import BAND_EDGE_DAYS
 
 BANDS = len(BAND_EDGE_DAYS) + 1
 _MANY_STATES = 8  # from which a sparse product beats copying out a matrix for each woman
-_CACHED_MATRICES = (
-    4096  # they are read across, once for each cell, so they must stay in the processor's cache
-)
+_CACHED_MATRICES = 4096  # they are read once for each cell, so must stay in the processor's cache
 
 
 class Leg(NamedTuple):

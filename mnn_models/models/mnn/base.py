@@ -104,6 +104,10 @@ class MNN(SurvivalModel[MNNSettings], Generic[MNNSettings, Form]):
         return self._curves(self.network.predict(inputs, device, torch.float32))
 
     @property
+    def may_misfit(self) -> bool:
+        return self.restricted or not self.settings.learns_interactions
+
+    @property
     def has_intervals(self) -> bool:
         return self.settings.penalty > 0
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 
 from mnn_models.data.frames import as_cohort
@@ -20,14 +21,26 @@ def test_values_and_gradients_are_those_of_the_plain_formula():
     torch.testing.assert_close(*(torch.autograd.grad(each, units, direction) for each in (ours, plain)))
 
 
-def test_a_pure_interaction_is_learned_even_by_an_odd_width():
-    random = np.random.default_rng(0)
+def fit_to_a_pure_interaction(**settings):
+    """The model, its rows, and their true log hazard."""
     frame = simulate_benchmark(4000, seed=0)
-    log_hazard = 0.7 * np.tanh(frame["x0"] * frame["x1"])
-    frame = frame.assign(time=random.exponential(np.exp(-log_hazard)), event=1)
-    cohort = as_cohort(frame)
+    log_hazard = 0.7 * np.tanh(frame["x0"] * frame["x1"]).to_numpy()
+    cohort = as_cohort(frame.assign(time=np.random.default_rng(0).exponential(np.exp(-log_hazard)), event=1))
+    model = DirectHazardMNN.fit(cohort, DirectHazardMNN.settings_type(members=1, **settings), Run())
+    return model, cohort.features, log_hazard
 
-    model = DirectHazardMNN.fit(cohort, DirectHazardMNN.settings_type(members=1, width=15, steps=300), Run())
 
-    fitted = np.log(model.cumulative_hazard(cohort.features, [1.0])[:, 0, 0])
+def test_a_pure_interaction_is_learned_even_by_an_odd_width():
+    model, rows, log_hazard = fit_to_a_pure_interaction(width=15, steps=300)
+
+    fitted = np.log(model.cumulative_hazard(rows, [1.0])[:, 0, 0])
     assert np.sqrt(np.mean((fitted - log_hazard) ** 2)) < log_hazard.std() / 3
+
+
+@pytest.mark.parametrize("settings", [{"layers": 0}, {"layers": 7}, {"dropout": 0.9}], ids=str)
+def test_the_limits_of_a_network_that_cannot_learn_an_interaction_allow_for_it(settings):
+    model, rows, log_hazard = fit_to_a_pure_interaction(steps=100, **settings)
+
+    lower, upper = (each.survival[:, 0] for each in model.intervals(rows, [1.0]))
+    true = np.exp(-np.exp(log_hazard))
+    assert np.mean((lower < true) & (true < upper)) > 0.9

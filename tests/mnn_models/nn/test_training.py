@@ -10,6 +10,7 @@ from mnn_models.models.mnn.qr import QuantileRegressionMNN
 from mnn_models.nn.settings import NetworkSettings
 from mnn_models.nn.training import schedule
 from mnn_models.simulate.benchmark import simulate_benchmark
+from registry_io.errors import FitError
 
 COHORT = as_cohort(simulate_benchmark(1000, seed=0))
 TIMES = np.array([2.0, 5.0, 9.0])
@@ -45,8 +46,13 @@ def test_a_finished_fit_is_continued_to_a_greater_effort_without_repeating_a_ste
 def test_more_rows_never_get_a_shorter_fit_and_every_row_is_seen():
     sizes = np.geomspace(100, 16_000_000, 300).astype(int)
     batch_sizes, steps = np.transpose([schedule(rows, NetworkSettings(), 1.0) for rows in sizes])
-    assert (np.diff(batch_sizes * steps) >= 0).all()
+    assert (np.diff([batch_sizes, steps]) >= 0).all()
     assert (batch_sizes * steps >= sizes).all()
+
+
+def test_a_fit_that_diverges_is_refused_though_its_loss_is_finite():
+    with pytest.raises(FitError, match="has diverged"):
+        checkpoints(layers=8, dropout=0.9, steps=20)
 
 
 def test_idle_inputs_fade():
