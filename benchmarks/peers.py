@@ -6,6 +6,7 @@ A predictor takes features and times (H,), and returns survival (n, H).
 import tempfile
 from functools import partial
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -129,11 +130,14 @@ def fit_deephit(frame, seed, *, intervals=20, width=32, gated=False, **training)
 
 
 def fit_survival_boost(frame, seed, **settings):
+    """Its bins ignore the weights, as under scikit-learn 1.6. Under 1.9 they would take most of its time."""
     from hazardous import SurvivalBoost
+    from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 
     outcomes = frame[["event", "time"]].rename(columns={"time": "duration"})
     model = SurvivalBoost(show_progressbar=False, random_state=seed, **settings)
-    model.fit(frame.drop(columns=["time", "event"]), outcomes)
+    with patch.object(_BinMapper, "fit_transform", lambda bins, rows, **_: bins.fit(rows).transform(rows)):
+        model.fit(frame.drop(columns=["time", "event"]), outcomes)
     return lambda rows, times: model.predict_cumulative_incidence(rows, times)[:, 0]
 
 
