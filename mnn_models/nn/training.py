@@ -21,7 +21,7 @@ from registry_io.memory import room
 
 REPORTS = 20
 WARM_UP = 0.05  # share of the steps
-ENOUGH_STEPS, ENOUGH_PASSES = 1200, 8  # a fit that has had both gains next to nothing from more
+ENOUGH_STEPS, ENOUGH_PASSES = 1200, 8  # a fit that has had both gains little from more
 BETA_1, BETA_2 = 0.9, 0.99  # Adam's
 DIVERGED_LOSS = 1000  # a sound fit ends near 1
 _REMEDY = "Lower learning_rate, dropout or layers, and train again."
