@@ -3,7 +3,7 @@
     python -m benchmarks.survival_speed [--seeds 3] [--parts defaults,training,prediction,search]
 
 Everyone fits 100,000 rows of the paper's benchmark with two hidden layers of 32 units, beside which ours has
-a spline in each input. Times are CPU seconds, set-up included.
+a spline in each input. At their best, the peers have our gates too. Times are CPU seconds, set-up included.
 
 - defaults: each model as it comes, with its error and time.
 - training: each at its best, with one schedule, at ever more steps until the error of survival is 6.5e-5.
@@ -43,7 +43,7 @@ def fit_ours(frame, seed, **settings):
 
 
 # The peers' best on the true error.
-PEER = {"batch_size": BATCH, "learning_rate": 0.02, "decay": 0}
+PEER = {"batch_size": BATCH, "learning_rate": 0.02, "decay": 0, "gated": True}
 PEER_GRID = {
     "intervals": (10, 20),
     "learning_rate": (0.005, 0.02),
@@ -56,10 +56,13 @@ PEER_GRID = {
 CONTESTANTS = {
     "dh-mnn, one member": (
         partial(fit_ours, members=1, functions=10, batch_size=BATCH),
-        (98, 110, 122, 134, 147, 196, 490),
+        (74, 86, 98, 110, 122, 134, 147, 196, 490),
     ),
-    "PCHazard": (partial(peers.fit_pchazard, intervals=10, **PEER), (1960, 2254, 2548, 2940)),
-    "DeepHit": (partial(peers.fit_deephit, **PEER), (490, 588, 686, 833, 980, 1176, 1470)),
+    "PCHazard": (
+        partial(peers.fit_pchazard, intervals=10, **PEER),
+        (392, 490, 588, 686, 784, 882, 980, 1176, 1470),
+    ),
+    "DeepHit": (partial(peers.fit_deephit, intervals=10, **PEER), (196, 294, 392, 490, 588, 686, 833)),
 }
 
 
