@@ -125,11 +125,11 @@ class Network:
         """The last hidden layer's outputs (M, pairs, n), from a constant and the inputs (1 + D, n)."""
         hidden = given.expand(self.members, -1, -1)
         for layer in range(self.layers):
-            names = f"bias{layer}", f"weight{layer}"
+            bias, weight = f"bias{layer}", f"weight{layer}"
             if layer:
-                units = torch.baddbmm(*(self.weights[name] for name in names), hidden)
+                units = torch.baddbmm(self.weights[bias], self.weights[weight], hidden)
             else:
-                units = torch.bmm(self._with_bias(*names), hidden)
+                units = torch.bmm(self._with_bias(bias, weight), hidden)
             # Older networks have an output for every unit, which is its SiLU.
             hidden = gated(units) if self.weights["readout"].shape[2] < units.shape[1] else silu(units)
             if dropout_noise is not None:
