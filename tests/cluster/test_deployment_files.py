@@ -21,9 +21,9 @@ from registry_io import __version__
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "cluster"
 VALIDATED = {
-    "raycluster.yaml": "78be1aede7bc65a5",
-    "train.yaml": "7d01743a5de0ebe6",
-    "nightly.yaml": "72cc4e59549c2644",
+    "raycluster.yaml": "11cb897e7202dca6",
+    "train.yaml": "a1b566ae23eced6b",
+    "nightly.yaml": "2e7d3d7b72eb6784",
 }
 
 

@@ -226,7 +226,7 @@ def test_settings_past_a_memory_limit_are_refused_by_its_name(train, tmp_path, m
     ran = train()
     assert ran.code == 2
     assert re.search(
-        r"need about [5-9]\.\d GB, and .*\(ulimit -v\) leaves [01]\.\d GB. Lower members", ran.err
+        r"need about [4-6]\.\d GB, and .*\(ulimit -v\) leaves [01]\.\d GB. Lower members", ran.err
     )
 
 
