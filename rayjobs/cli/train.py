@@ -118,12 +118,11 @@ def settings(kind: Annotated[str, Argument(metavar="KIND", help=KINDS_HELP)]) ->
 @contextmanager
 def _offering_to_resume(out: str) -> Iterator[None]:
     from rayjobs.train.workspace import Workspace
-    from registry_io import files
 
     try:
         yield
     except KeyboardInterrupt:
-        if (workspace := Workspace(f"{files.absolute(out)}.partial")).has_progress:
+        if (workspace := Workspace.beside(out)).has_progress:
             console.say(f"Interrupted. The same command resumes the run from {workspace.folder}.")
         raise
 

@@ -32,6 +32,10 @@ class Workspace:
 
     folder: str
 
+    @classmethod
+    def beside(cls, out: str) -> "Workspace":
+        return cls(f"{files.absolute(out)}.partial")
+
     def path(self, name: str) -> str:
         return files.join(self.folder, name)
 
@@ -77,7 +81,7 @@ class Workspace:
 @contextmanager
 def open_workspace(out: str, plan: Plan, restart: bool) -> Iterator[Workspace]:
     """Start or resume the run that `plan` describes. The folder stays only while it is of use."""
-    workspace = Workspace(f"{files.absolute(out)}.partial")
+    workspace = Workspace.beside(out)
     plan = json.loads(json.dumps({**plan, "version of mnnray": __version__}))
     if (
         not workspace.has(PLAN)
